@@ -1,0 +1,66 @@
+/* uthash and utlist, set up for someone else's daemon, and growing arrays. */
+#ifndef MLT_CONTAINERS_H
+#define MLT_CONTAINERS_H
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdlib.h>
+
+/* By default uthash exits when memory runs out. With this, an add that fails
+ * leaves the table as it was: test for it with MLT_ADDED. */
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+#include <utlist.h>
+
+#define MLT_ADDED(element) ((element)->hh.tbl != NULL)
+
+/* Walks a hash table in the order of insertion. The body must not delete. */
+#define MLT_EACH(element, head)                                                \
+  for (__typeof__(head) element = (head); element; element = element->hh.next)
+
+/* Empties a hash table, calling `release` on each element. */
+#define MLT_CLEAR(head, release)                                               \
+  do {                                                                         \
+    __typeof__(head) element_ = (head);                                        \
+    HASH_CLEAR(hh, head);                                                      \
+    while (element_) {                                                         \
+      __typeof__(head) next_ = element_->hh.next;                              \
+      release(element_);                                                       \
+      element_ = next_;                                                        \
+    }                                                                          \
+  } while (0)
+
+#define MLT_LEN(array) (sizeof(array) / sizeof((array)[0]))
+#define MLT_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MLT_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* A growing array. All zeros is empty; free `at` when done. utarray is no use
+ * here, since it cannot return from a failed allocation. */
+#define MLT_ARRAY(type)                                                        \
+  struct {                                                                     \
+    type *at;                                                                  \
+    size_t len, capacity;                                                      \
+  }
+
+/* Makes room for `more` elements. False, with nothing lost, if it cannot. */
+#define MLT_RESERVE(array, more)                                               \
+  ((array).capacity - (array).len >= (size_t)(more) ||                         \
+   mlt_grow(&(array).at, &(array).capacity, (array).len + (more),              \
+            sizeof(__typeof__(*(array).at))))
+
+/* Appends a value. False if memory ran out. */
+#define MLT_PUSH(array, ...)                                                   \
+  (MLT_RESERVE(array, 1) && ((array).at[(array).len++] = (__VA_ARGS__), true))
+
+#define MLT_SORT(array, compare)                                               \
+  do {                                                                         \
+    if ((array).len > 1)                                                       \
+      qsort((array).at, (array).len, sizeof(__typeof__(*(array).at)),          \
+            compare);                                                          \
+  } while (0)
+
+/* -1, 0 or 1, for qsort. */
+#define MLT_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+bool mlt_grow(void *pointer_to_array, size_t *capacity, size_t needed,
+              size_t element_size);
+#endif
