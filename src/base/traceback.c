@@ -17,7 +17,7 @@ struct mlt_traceback *mlt_traceback_create(enum mlt_cause cause) {
   }
   traceback->cause = cause;
   traceback->time = NAN;
-  traceback->exception = traceback->call_key = "";
+  traceback->run = traceback->exception = traceback->call_key = "";
   traceback->op_type = traceback->op_name = "";
   traceback->arena = arena;
   atomic_init(&traceback->holders, 1);

@@ -42,6 +42,7 @@ struct mlt_source_file {
 struct mlt_traceback {
   uint64_t id; /* the same whenever the same files are read again */
   enum mlt_cause cause;
+  const char *run;       /* the name of the run in series: safe ASCII */
   double time;           /* Unix seconds, or NaN */
   const char *exception; /* "Type: message" */
   const char *op_type, *op_name;
