@@ -62,6 +62,10 @@ void mlt_arena_reset(struct mlt_arena *arena) {
   }
 }
 
+void mlt_arena_seal(struct mlt_arena *arena) {
+  arena->max_bytes = arena->bytes;
+}
+
 size_t mlt_arena_bytes(const struct mlt_arena *arena) { return arena->bytes; }
 
 static void *allocate(void *context, size_t size) {
@@ -71,8 +75,8 @@ static void *allocate(void *context, size_t size) {
   size = (size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
   struct block *block = arena->newest;
   if (!block || block->size - block->used < size) {
-    size_t usual = MLT_MIN(FIRST_BLOCK_BYTES + arena->bytes,
-                           (size_t)LARGEST_BLOCK_BYTES);
+    size_t usual =
+        MLT_MIN(FIRST_BLOCK_BYTES + arena->bytes, (size_t)LARGEST_BLOCK_BYTES);
     size_t block_size = MLT_MAX(size, usual);
     if (block_size > arena->max_bytes - arena->bytes ||
         !(block = malloc(sizeof *block + block_size)))

@@ -15,6 +15,8 @@ struct mlt_arena *mlt_arena_hold(struct mlt_arena *arena);
 void mlt_arena_release(struct mlt_arena *arena);
 /* Forgets every allocation, and keeps one block for the next ones. */
 void mlt_arena_reset(struct mlt_arena *arena);
+/* Lowers the cap to what it has now. */
+void mlt_arena_seal(struct mlt_arena *arena);
 size_t mlt_arena_bytes(const struct mlt_arena *arena);
 
 /* These return NULL at the cap, or when memory runs out. */

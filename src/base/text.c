@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -44,6 +45,20 @@ bool mlt_str_number(struct mlt_str text, double *out) {
   char *end;
   *out = strtod(copy, &end);
   return end == copy + text.len;
+}
+
+bool mlt_str_integer(struct mlt_str text, int64_t *out) {
+  struct mlt_str rest = text;
+  int64_t digits = mlt_str_digits(&rest);
+  double number;
+  if (digits >= 0 && rest.len == 0)
+    *out = digits;
+  else if (mlt_str_number(text, &number) && fabs(number) < 0x1p63 &&
+           number == trunc(number))
+    *out = (int64_t)number;
+  else
+    return false;
+  return true;
 }
 
 char *mlt_str_dup(struct mlt_str text) {

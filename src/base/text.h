@@ -43,6 +43,8 @@ struct mlt_str mlt_str_line(struct mlt_str *rest);
 int64_t mlt_str_digits(struct mlt_str *rest);
 /* Reads the whole of `text` as a number, nan and inf included. */
 bool mlt_str_number(struct mlt_str text, double *out);
+/* Likewise a whole number that fits, written as 12 or as 12.0. */
+bool mlt_str_integer(struct mlt_str text, int64_t *out);
 /* A terminated copy on the heap, or NULL. */
 char *mlt_str_dup(struct mlt_str text);
 /* A terminated copy in `out`, cut to fit. */
@@ -53,6 +55,14 @@ void mlt_str_copy(char *out, size_t size, struct mlt_str text);
 uint64_t mlt_hash(uint64_t hash, const void *data, size_t len);
 static inline uint64_t mlt_hash_text(uint64_t hash, const char *text) {
   return mlt_hash(hash, text, strlen(text) + 1);
+}
+
+/* For the start of a file, as an editor may have saved it. */
+static inline struct mlt_str mlt_text_without_bom(struct mlt_str text) {
+  return mlt_str_starts(text, "\xEF\xBB\xBF") ? mlt_str_from(text, 3) : text;
+}
+static inline bool mlt_text_is_utf16(struct mlt_str text) {
+  return mlt_str_starts(text, "\xFF\xFE") || mlt_str_starts(text, "\xFE\xFF");
 }
 
 /* Copies `text` as valid UTF-8, with U+FFFD for each byte that is not. `out`

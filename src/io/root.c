@@ -1,0 +1,226 @@
+#include "io/root.h"
+
+#include "base/clock.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdalign.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool mlt_path_join(char out[PATH_MAX], struct mlt_str directory,
+                   const char *name) {
+  size_t len = strlen(name), used = directory.len;
+  if (used + len + 2 > PATH_MAX)
+    return false;
+  memcpy(out, directory.at, used);
+  if (used)
+    out[used++] = '/';
+  memcpy(out + used, name, len + 1);
+  return true;
+}
+
+struct mlt_str mlt_path_parent(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return (struct mlt_str){path, slash ? (size_t)(slash - path) : 0};
+}
+
+void mlt_root_close_file(struct mlt_root *root, int fd) {
+  root->calls++;
+  close(fd);
+}
+
+static void leave(struct mlt_root *root) {
+  if (root->cursor_fd != root->fd)
+    mlt_root_close_file(root, root->cursor_fd);
+  root->cursor_fd = root->fd;
+  root->cursor[0] = '\0';
+}
+
+int mlt_root_open(struct mlt_root *root, const char *path) {
+  root->calls++;
+  root->cursor[0] = '\0';
+  root->fd = root->cursor_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+  return root->fd < 0 ? -errno : 0;
+}
+
+void mlt_root_close(struct mlt_root *root) {
+  leave(root);
+  if (root->fd >= 0)
+    mlt_root_close_file(root, root->fd);
+  root->fd = root->cursor_fd = -1;
+}
+
+static int open_at(struct mlt_root *root, const char *name, int flags) {
+  root->calls++;
+  flags |= O_CLOEXEC | (root->follow_symlinks ? 0 : O_NOFOLLOW);
+  int fd = openat(root->cursor_fd, name, flags);
+  return fd < 0 ? -errno : fd;
+}
+
+/* Moves the cursor to a directory, one name at a time: O_NOFOLLOW guards only
+ * the last name of a path. */
+static int enter(struct mlt_root *root, struct mlt_str path) {
+  size_t done = strlen(root->cursor);
+  if (!mlt_str_starts(path, root->cursor) ||
+      (done < path.len && path.at[done] != '/')) {
+    leave(root);
+    done = 0;
+  }
+  while (done < path.len) {
+    size_t start = done + (done > 0);
+    const char *slash = memchr(path.at + start, '/', path.len - start);
+    done = slash ? (size_t)(slash - path.at) : path.len;
+    char name[NAME_MAX + 1];
+    if (done - start > NAME_MAX || done >= sizeof root->cursor)
+      return -ENAMETOOLONG;
+    mlt_str_copy(name, sizeof name,
+                 (struct mlt_str){path.at + start, done - start});
+    if (strcmp(name, "..") == 0)
+      return -EXDEV;
+    int fd = open_at(root, name, O_PATH | O_DIRECTORY);
+    if (fd < 0)
+      return fd;
+    leave(root);
+    root->cursor_fd = fd;
+    mlt_str_copy(root->cursor, done + 1, path);
+  }
+  return 0;
+}
+
+static int open_beneath(struct mlt_root *root, const char *path, int flags) {
+  const char *name = *path ? mlt_str_base(mlt_str(path)).at : ".";
+  if (strcmp(name, "..") == 0)
+    return -EXDEV;
+  int status = enter(root, mlt_path_parent(path));
+  return status < 0 ? status : open_at(root, name, flags);
+}
+
+static struct mlt_stamp stamp_of(const struct stat *st) {
+  return (struct mlt_stamp){
+      .identity = st->st_ino + st->st_dev * UINT64_C(0x9E3779B97F4A7C15),
+      .size = (uint64_t)st->st_size,
+      .modified = mlt_seconds(st->st_mtim),
+      .changed = mlt_seconds(st->st_ctim),
+      .owner = st->st_uid,
+      .type = S_ISREG(st->st_mode)   ? MLT_REGULAR
+              : S_ISDIR(st->st_mode) ? MLT_DIRECTORY
+              : S_ISLNK(st->st_mode) ? MLT_SYMLINK
+                                     : MLT_SPECIAL};
+}
+
+static int stat_at(struct mlt_root *root, int fd, const char *path,
+                   struct mlt_stamp *stamp) {
+  struct stat st;
+  root->calls++;
+  int flags = AT_EMPTY_PATH | (root->follow_symlinks ? 0 : AT_SYMLINK_NOFOLLOW);
+  if (fstatat(fd, path, &st, flags) != 0)
+    return -errno;
+  *stamp = stamp_of(&st);
+  return 0;
+}
+
+int mlt_root_stat(struct mlt_root *root, const char *path,
+                  struct mlt_stamp *stamp) {
+  return stat_at(root, root->fd, path, stamp);
+}
+
+int mlt_root_open_file(struct mlt_root *root, const char *path,
+                       struct mlt_stamp *stamp) {
+  /* Merely opening a device can act on it, and anyone can link to one. */
+  if (root->follow_symlinks && mlt_root_stat(root, path, stamp) == 0 &&
+      stamp->type != MLT_REGULAR)
+    return -ENXIO;
+  int fd = open_beneath(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+  if (fd < 0)
+    return fd;
+  int status = stat_at(root, fd, "", stamp);
+  if (status == 0 && stamp->type == MLT_REGULAR)
+    return fd;
+  mlt_root_close_file(root, fd);
+  return status < 0 ? status : -ENXIO;
+}
+
+int64_t mlt_root_read(struct mlt_root *root, int fd, void *out, size_t len,
+                      uint64_t offset) {
+  size_t done = 0;
+  while (done < len) {
+    root->calls++;
+    ssize_t got =
+        pread(fd, (char *)out + done, len - done, (off_t)(offset + done));
+    if (got == 0)
+      break;
+    if (got < 0 && errno != EINTR)
+      return -errno;
+    done += got > 0 ? (size_t)got : 0;
+  }
+  return (int64_t)done;
+}
+
+int mlt_root_load(struct mlt_root *root, const char *path, size_t max_bytes,
+                  bool from_end, mlt_buffer *buffer, struct mlt_stamp *stamp) {
+  buffer->len = 0;
+  int fd = mlt_root_open_file(root, path, stamp);
+  if (fd < 0)
+    return fd;
+  size_t len = (size_t)MLT_MIN(stamp->size, max_bytes);
+  int64_t got = MLT_RESERVE(*buffer, len + 1)
+                    ? mlt_root_read(root, fd, buffer->at, len,
+                                    from_end ? stamp->size - len : 0)
+                    : -ENOMEM;
+  mlt_root_close_file(root, fd);
+  if (got < 0)
+    return (int)got;
+  buffer->len = (size_t)got;
+  return 0;
+}
+
+static enum mlt_file_type type_of(struct mlt_root *root, int fd,
+                                  const struct dirent64 *entry) {
+  struct mlt_stamp stamp = {0};
+  if (entry->d_type == DT_UNKNOWN ||
+      (entry->d_type == DT_LNK && root->follow_symlinks))
+    return stat_at(root, fd, entry->d_name, &stamp) == 0 ? stamp.type
+                                                         : MLT_SPECIAL;
+  return entry->d_type == DT_REG   ? MLT_REGULAR
+         : entry->d_type == DT_DIR ? MLT_DIRECTORY
+         : entry->d_type == DT_LNK ? MLT_SYMLINK
+                                   : MLT_SPECIAL;
+}
+
+/* getdents64 rather than readdir, whose set-up is three more calls for each
+ * directory: on network storage, calls are the cost. */
+static int64_t list_open(struct mlt_root *root, int fd, size_t max_entries,
+                         mlt_entry_visitor *visit, void *context) {
+  alignas(struct dirent64) char block[32768];
+  size_t count = 0;
+  for (;;) {
+    root->calls++;
+    ssize_t len = getdents64(fd, block, sizeof block);
+    if (len <= 0)
+      return len < 0 ? -errno : (int64_t)count;
+    for (ssize_t at = 0; at < len;) {
+      const struct dirent64 *entry = (const void *)(block + at);
+      at += entry->d_reclen;
+      if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+        continue;
+      if (count++ == max_entries)
+        return -E2BIG;
+      int status = visit(context, entry->d_name, type_of(root, fd, entry));
+      if (status < 0)
+        return status;
+    }
+  }
+}
+
+int64_t mlt_root_list(struct mlt_root *root, const char *path,
+                      size_t max_entries, mlt_entry_visitor *visit,
+                      void *context) {
+  int fd = open_beneath(root, path, O_RDONLY | O_DIRECTORY);
+  if (fd < 0)
+    return fd;
+  int64_t count = list_open(root, fd, max_entries, visit, context);
+  mlt_root_close_file(root, fd);
+  return count;
+}

@@ -1,0 +1,75 @@
+/* Access to the files beneath one root, whose contents are not trusted. Paths
+ * are relative to the root, and "" is the root itself. Failures are negative
+ * errnos. At most three descriptors are open at a time. */
+#ifndef MLT_ROOT_H
+#define MLT_ROOT_H
+#include "base/containers.h"
+#include "base/text.h"
+
+#include <limits.h>
+
+struct mlt_root {
+  bool follow_symlinks;
+  uint64_t calls; /* to the file system, so far */
+  int fd, cursor_fd;
+  char cursor[PATH_MAX]; /* the directory last entered */
+};
+
+enum mlt_file_type { MLT_REGULAR = 1, MLT_DIRECTORY, MLT_SYMLINK, MLT_SPECIAL };
+
+/* Enough of a stat to tell that a file has changed. */
+struct mlt_stamp {
+  uint64_t identity; /* of device and inode */
+  uint64_t size;
+  double modified, changed;
+  uint32_t owner;
+  enum mlt_file_type type;
+};
+
+static inline bool mlt_stamp_equal(const struct mlt_stamp *a,
+                                   const struct mlt_stamp *b) {
+  return a->identity == b->identity && a->size == b->size &&
+         a->modified == b->modified && a->changed == b->changed;
+}
+
+typedef MLT_ARRAY(char) mlt_buffer;
+
+/* The root is open from here to mlt_root_close, which is due even on failure.
+ * Closing it between polls lets it be unmounted or replaced. */
+int mlt_root_open(struct mlt_root *root, const char *path);
+void mlt_root_close(struct mlt_root *root);
+
+/* One call. It may pass through a directory that was swapped for a link since
+ * it was listed, so it is only good for noticing change. */
+int mlt_root_stat(struct mlt_root *root, const char *path,
+                  struct mlt_stamp *stamp);
+
+/* Returns a descriptor of a regular file. Never blocks on a FIFO, and follows
+ * no link in any part of the path unless the root does. */
+int mlt_root_open_file(struct mlt_root *root, const char *path,
+                       struct mlt_stamp *stamp);
+void mlt_root_close_file(struct mlt_root *root, int fd);
+/* Returns the bytes read: fewer than asked only at the end of the file. */
+int64_t mlt_root_read(struct mlt_root *root, int fd, void *out, size_t len,
+                      uint64_t offset);
+
+/* Replaces the buffer's contents with up to `max_bytes` of a file: its start,
+ * or with `from_end` its end. */
+int mlt_root_load(struct mlt_root *root, const char *path, size_t max_bytes,
+                  bool from_end, mlt_buffer *buffer, struct mlt_stamp *stamp);
+
+/* Calls `visit` for each entry, until it returns an error. Returns the number
+ * of entries, or -E2BIG after visiting `max_entries`. The visitor may stat,
+ * but not open or list. */
+typedef int mlt_entry_visitor(void *context, const char *name,
+                              enum mlt_file_type type);
+int64_t mlt_root_list(struct mlt_root *root, const char *path,
+                      size_t max_entries, mlt_entry_visitor *visit,
+                      void *context);
+
+/* Writes "directory/name", or "name" for the root. False if it is too long. */
+bool mlt_path_join(char out[PATH_MAX], struct mlt_str directory,
+                   const char *name);
+/* What precedes the last slash. */
+struct mlt_str mlt_path_parent(const char *path);
+#endif

@@ -1,0 +1,71 @@
+/* Follows a growing file, and cuts it into records or lines. Nothing stays
+ * open between calls. A file that is no longer what we read is read again from
+ * its start; telling repeats from news is the consumer's job. */
+#ifndef MLT_TAIL_H
+#define MLT_TAIL_H
+#include "io/root.h"
+
+/* All zeros is the start of a file. */
+struct mlt_tail {
+  uint64_t offset;
+  uint64_t line;       /* lines passed */
+  uint64_t verified;   /* bytes of a large record checksummed so far */
+  uint32_t crc;        /* of those */
+  uint32_t anchor_crc; /* of the bytes just before offset */
+  uint16_t anchor_len;
+  bool is_lost; /* inside damage or an overlong line, looking for the end */
+  bool is_waiting;
+  double waiting_since;
+};
+
+/* What a consumer needs of a large record, judging by its first bytes. */
+enum mlt_need {
+  MLT_NEED_ALL,
+  MLT_NEED_HEAD,    /* the checksum is verified without keeping the rest */
+  MLT_NEED_NOTHING, /* it is passed over unread */
+};
+
+enum mlt_piece_end {
+  MLT_COMPLETE,
+  MLT_HEAD_ONLY,    /* of a record; see MLT_NEED_HEAD */
+  MLT_UNTERMINATED, /* a last line that has rested without its newline */
+};
+
+struct mlt_piece {
+  struct mlt_str data;
+  uint64_t position; /* a record's offset, or a line's number from 1 */
+  enum mlt_piece_end end;
+};
+
+struct mlt_feed {
+  void *context;
+  /* A negative result is passed to `reject`, and the piece is left behind;
+   * but -EAGAIN, for an unterminated line, leaves it for later. */
+  int (*take)(void *context, const struct mlt_piece *piece);
+  enum mlt_need (*peek)(void *context, const struct mlt_piece *head,
+                        uint64_t len); /* NULL: all */
+  /* A piece is lost: for `why`, or else as `take` said. A negative result ends
+   * the read with that result. */
+  int (*reject)(void *context, uint64_t position, int status, const char *why);
+  void (*rewind)(void *context);
+
+  struct mlt_root *root;
+  mlt_buffer *buffer;
+  int fd;
+  uint64_t size;
+  size_t max_piece_bytes;
+  int64_t *budget; /* bytes; spent here, and perhaps by `take` */
+  /* Zeros and unfinished pieces may yet be filled in, for this long. */
+  double now, patience_s;
+};
+
+enum mlt_tail_status {
+  MLT_TAIL_END,     /* nothing more until the file changes */
+  MLT_TAIL_WAITING, /* call again later, even if it does not */
+  MLT_TAIL_MORE,    /* the budget ran out */
+};
+
+/* Each returns an mlt_tail_status or a negative errno. */
+int mlt_tail_records(struct mlt_tail *tail, const struct mlt_feed *feed);
+int mlt_tail_lines(struct mlt_tail *tail, const struct mlt_feed *feed);
+#endif
