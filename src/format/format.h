@@ -1,0 +1,83 @@
+/* The formats that we read. Each turns bytes into observations. */
+#ifndef MLT_FORMAT_H
+#define MLT_FORMAT_H
+#include "base/json.h"
+#include "base/log.h"
+#include "base/observation.h"
+#include "io/tail.h"
+
+/* One visit to one file. */
+struct mlt_reading {
+  struct mlt_observer *observer;
+  struct mlt_observer *history; /* shared by a directory's cumulative files */
+  struct mlt_root *root;
+  const char *path, *name;
+  const struct mlt_stamp *stamp;
+  bool has_losses;           /* an earlier piece of this file was skipped */
+  void **state;              /* the reader's own, kept between visits */
+  struct mlt_arena *scratch; /* the reader may reset it */
+  mlt_buffer *buffer;        /* holds the piece, if there is one */
+  size_t max_document_bytes;
+  char why[MLT_WHY_SIZE];
+};
+
+enum mlt_framing {
+  MLT_RECORDS,   /* TFRecords, appended */
+  MLT_LINES,     /* lines, appended */
+  MLT_DOCUMENT,  /* read whole whenever it changes */
+  MLT_INSPECTED, /* the reader looks for itself, and gets no piece */
+};
+
+enum mlt_role {
+  MLT_MAKES_RUN,
+  MLT_JOINS_RUN,    /* a checkpoint, which belongs to the run above */
+  MLT_TELLS_TRIALS, /* describes the directories beside it */
+};
+
+struct mlt_format {
+  const char *name; /* for people */
+  enum mlt_framing framing;
+  enum mlt_role role;
+  bool is_events;         /* makes a run wherever it is found */
+  bool repeats_in_events; /* event files beside it add nothing */
+  bool is_cumulative;     /* each file holds the whole history so far */
+  bool has_common_name;   /* other programs' files have it too */
+  bool is_one_of_set;     /* reading it again means reading all again */
+  size_t max_bytes;       /* of a document; 0: MaxDocumentBytes */
+  bool end_suffices;      /* of a document over max_bytes */
+
+  bool (*matches)(struct mlt_str name, enum mlt_file_type type);
+  /* Returns 0, -ENOMEM, another errno from the root, or mlt_refuse(), having
+   * observed only what is sound. */
+  int (*read)(struct mlt_reading *, const struct mlt_piece *);
+
+  /* The rest may be NULL. */
+  enum mlt_need (*peek)(struct mlt_reading *, const struct mlt_piece *head,
+                        uint64_t len);
+  void (*forget)(void *state);
+  /* Files of one format are read by rising rank, and then by name. */
+  int64_t (*rank)(struct mlt_str name);
+  /* The result points into `name`. */
+  struct mlt_writer (*writer_in_name)(struct mlt_str name);
+};
+
+/* The format of a directory entry, or NULL. `order` is its place in the order
+ * of reading. */
+const struct mlt_format *mlt_format_of(const char *name,
+                                       enum mlt_file_type type, int *order);
+
+/* Records why the piece cannot be used, and returns -EBADMSG. */
+MLT_PRINTF(2)
+int mlt_refuse(struct mlt_reading *reading, const char *format, ...);
+
+/* Walks a whole JSON file, however an editor saved it. */
+int mlt_walk_document(struct mlt_reading *reading, struct mlt_str text,
+                      mlt_json_visitor *visit, void *context);
+
+extern const struct mlt_format mlt_format_events, mlt_format_debug,
+    mlt_format_snapshot, mlt_format_tf_checkpoints, mlt_format_keras,
+    mlt_format_lightning_checkpoint, mlt_format_lightning_csv,
+    mlt_format_hf_checkpoint, mlt_format_hf_state, mlt_format_ray_checkpoint,
+    mlt_format_ray_train, mlt_format_ray_result, mlt_format_ray_error,
+    mlt_format_ray_experiment;
+#endif
