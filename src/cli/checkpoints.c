@@ -1,0 +1,200 @@
+/* mltrain checkpoints: each whole checkpoint with a metric, or the best one. */
+#include "cli/json_out.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <unistd.h>
+
+struct row {
+  const struct mlt_job *job;
+  const struct mlt_checkpoint *checkpoint;
+  bool has_value;
+  double value;
+};
+
+struct listing {
+  struct mlt_cli *cli;
+  const char *metric; /* NULL for the step */
+  MLT_ARRAY(struct row) rows;
+  size_t valued;
+};
+
+static void add_job(void *context, const struct mlt_job *job) {
+  struct listing *listing = context;
+  for (size_t i = 0; job->checkpoints && i < job->checkpoints->kept.len; i++) {
+    struct row row = {job, job->checkpoints->kept.at[i], false, NAN};
+    int64_t step = mlt_checkpoint_step(job, row.checkpoint);
+    const double *value =
+        listing->metric
+            ? mlt_checkpoint_metric(job, row.checkpoint, listing->metric)
+            : NULL;
+    row.has_value = listing->metric ? value != NULL : step != MLT_NO_STEP;
+    if (row.has_value)
+      row.value = value ? *value : (double)step;
+    listing->valued += row.has_value;
+    listing->cli->is_out_of_memory |= !MLT_PUSH(listing->rows, row);
+  }
+}
+
+static int by_text(const void *a, const void *b) {
+  return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static int refuse_metric(const struct listing *listing, const char *problem) {
+  MLT_ARRAY(const char *) names = {0};
+  for (size_t i = 0; i < listing->rows.len; i++) {
+    const struct row *row = &listing->rows.at[i];
+    if (mlt_checkpoint_step(row->job, row->checkpoint) != MLT_NO_STEP)
+      (void)MLT_PUSH(names, "training_iteration");
+    for (size_t k = 0;
+         k < mlt_checkpoint_metric_count(row->job, row->checkpoint); k++)
+      (void)MLT_PUSH(names, row->checkpoint->metrics.at[k].name);
+  }
+  MLT_SORT(names, by_text);
+  mlt_complain(listing->cli, "%s \"%s\"; the known metrics are%s", problem,
+               listing->metric ? listing->metric : "training_iteration",
+               names.len ? ":" : " none");
+  for (size_t i = 0; i < names.len; i++) {
+    char shown[1024];
+    if (i == 0 || strcmp(names.at[i], names.at[i - 1]) != 0)
+      fprintf(stderr, "  %s\n",
+              mlt_text_printable(shown, sizeof shown, mlt_str(names.at[i])));
+  }
+  free(names.at);
+  return MLT_EXIT_FAILED;
+}
+
+/* As the user would type it: from DIR as it was given. */
+static char *full_path(const struct mlt_cli *cli, const struct row *row) {
+  struct mlt_str root = cli->config.is_literal ? mlt_str(cli->options.directory)
+                                               : mlt_config_root(&cli->config);
+  char *path;
+  return asprintf(&path, "%.*s%s%s", (int)root.len, root.at,
+                  !root.len || mlt_str_ends(root, "/") ? "" : "/",
+                  row->checkpoint->path) < 0
+             ? NULL
+             : path;
+}
+
+static void print_json(const struct listing *listing, const struct row *rows,
+                       size_t len) {
+  yajl_gen json = mlt_json_start();
+  listing->cli->is_out_of_memory |= !json;
+  if (!json)
+    return;
+  if (!listing->cli->options.best)
+    yajl_gen_array_open(json);
+  for (size_t i = 0; i < len; i++) {
+    mlt_json_open_checkpoint(json, rows[i].job, rows[i].checkpoint);
+    mlt_json_put_text(json, "metric",
+                      listing->metric ? listing->metric : "training_iteration");
+    if (rows[i].has_value)
+      mlt_json_put_number(json, "value", rows[i].value);
+    else
+      mlt_json_put_text(json, "value", NULL);
+    yajl_gen_map_close(json);
+  }
+  if (!listing->cli->options.best)
+    yajl_gen_array_close(json);
+  mlt_json_end_line(json);
+  yajl_gen_free(json);
+}
+
+static int print_best(const struct listing *listing) {
+  struct mlt_cli *cli = listing->cli;
+  double sign = strcmp(cli->options.best, "max") == 0 ? 1 : -1;
+  const struct row *best = NULL;
+  for (size_t i = 0; i < listing->rows.len; i++) {
+    const struct row *row = &listing->rows.at[i];
+    if (!isnan(row->value) && (!best || sign * row->value > sign * best->value))
+      best = row;
+  }
+  if (!best)
+    return refuse_metric(listing, "no checkpoint has a number for");
+  if (cli->options.json) {
+    print_json(listing, best, 1);
+    return 0;
+  }
+  char *path = full_path(cli, best);
+  cli->is_out_of_memory |= !path;
+  /* A script needs the very bytes; a terminal must not get them. */
+  if (path && isatty(STDOUT_FILENO))
+    mlt_print_text(path);
+  else if (path)
+    fputs(path, stdout);
+  putchar('\n');
+  free(path);
+  return 0;
+}
+
+static void add_size(struct mlt_table *table, uint64_t bytes) {
+  static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB", "EB"};
+  size_t unit = 0;
+  double size = (double)bytes;
+  for (; size >= 999.5; unit++)
+    size /= 1000;
+  mlt_table_add(table, NULL, "%.3g %s", size, units[unit]);
+}
+
+static void print_table(const struct listing *listing) {
+  struct mlt_table table = {.alignment = listing->metric ? "lrrrrl" : "lrrrl"};
+  const char *headings[] = {"PATH", "STEP", listing->metric, "SIZE", "AGE", ""};
+  for (size_t i = 0; i < MLT_LEN(headings); i++)
+    if (headings[i])
+      mlt_table_add(&table, "1", "%s", headings[i]);
+  for (size_t i = 0; i < listing->rows.len; i++) {
+    const struct row *row = &listing->rows.at[i];
+    const struct mlt_checkpoint *checkpoint = row->checkpoint;
+    int64_t step = mlt_checkpoint_step(row->job, checkpoint);
+    char *path = full_path(listing->cli, row), age[MLT_DURATION_SIZE];
+    mlt_table_add(&table, NULL, "%s", path ? path : checkpoint->path);
+    free(path);
+    if (step == MLT_NO_STEP)
+      mlt_table_add(&table, "2", "unknown");
+    else
+      mlt_table_add(&table, NULL, "%" PRId64, step);
+    if (listing->metric && row->has_value)
+      mlt_table_add(&table, NULL, "%.6g", isnan(row->value) ? NAN : row->value);
+    else if (listing->metric)
+      mlt_table_add(&table, "2", "unknown");
+    add_size(&table, checkpoint->save.bytes);
+    mlt_table_add(
+        &table, NULL, "%s",
+        mlt_text_duration(
+            age, fmax(round(mlt_now().wall - checkpoint->save.time), 1)));
+    mlt_table_add(&table, "32", "%s",
+                  checkpoint == row->job->checkpoints->best_kept ? "best" : "");
+  }
+  listing->cli->is_out_of_memory |= !mlt_table_print(&table);
+}
+
+static int print(const struct listing *listing) {
+  struct mlt_cli *cli = listing->cli;
+  if (!listing->rows.len && (cli->options.best || !cli->options.json)) {
+    mlt_complain(cli, "%s holds no whole checkpoint", cli->options.directory);
+    return cli->options.best ? MLT_EXIT_FAILED : 0;
+  }
+  if (listing->metric && listing->rows.len && !listing->valued)
+    return refuse_metric(listing, "no checkpoint has the metric");
+  if (cli->options.best)
+    return print_best(listing);
+  if (cli->options.json)
+    print_json(listing, listing->rows.at, listing->rows.len);
+  else
+    print_table(listing);
+  return 0;
+}
+
+int mlt_checkpoints(struct mlt_cli *cli) {
+  const char *metric = cli->options.metric;
+  bool by_step = !metric || !strcmp(metric, "training_iteration") ||
+                 !strcmp(metric, "step");
+  struct listing listing = {cli, by_step ? NULL : metric, {0}, 0};
+  int status = mlt_load(cli);
+  if (status == 0) {
+    mlt_engine_each_job(cli->engine, add_job, &listing);
+    status = print(&listing);
+  }
+  free(listing.rows.at);
+  return status ? status : mlt_outcome(cli);
+}

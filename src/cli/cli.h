@@ -1,0 +1,62 @@
+/* The mltrain command: the plugin's engine, run once over a directory. */
+#ifndef MLT_CLI_H
+#define MLT_CLI_H
+#include "engine/engine.h"
+
+#include <stdio.h>
+
+enum { MLT_EXIT_FAILED = 1, MLT_EXIT_USAGE = 2, MLT_EXIT_LOSSES = 3 };
+
+struct mlt_options {
+  const char *directory, *metric, *best, *instance;
+  bool json, watch, strict, all_points, follow_symlinks;
+  double interval_s;
+};
+
+struct mlt_cli {
+  struct mlt_options options;
+  struct mlt_config config;
+  struct mlt_output output; /* its context is this struct */
+  struct mlt_engine *engine;
+  void *command; /* the command's own */
+  size_t warnings;
+  bool shows_progress, is_progress_shown, is_out_of_memory;
+};
+
+/* Each returns an exit status. */
+int mlt_runs(struct mlt_cli *cli);
+int mlt_checkpoints(struct mlt_cli *cli);
+int mlt_tracebacks(struct mlt_cli *cli);
+int mlt_values(struct mlt_cli *cli);
+int mlt_explain_files(struct mlt_cli *cli);
+int mlt_export(struct mlt_cli *cli);
+
+/* load.c: makes the engine if need be, and polls until all is read. Returns 0,
+ * or an exit status after saying why there is nothing to show. */
+int mlt_load(struct mlt_cli *cli);
+/* The exit status for a command that has shown what there was. */
+int mlt_outcome(struct mlt_cli *cli);
+MLT_PRINTF(2) int mlt_complain(struct mlt_cli *cli, const char *format, ...);
+/* Every real run, in the order of their paths. Free `at`. */
+typedef MLT_ARRAY(const struct mlt_run *) mlt_run_list;
+mlt_run_list mlt_list_runs(struct mlt_cli *cli);
+
+/* table.c: aligned columns of text that is made safe for the terminal. */
+enum { MLT_MAX_COLUMNS = 10 };
+struct mlt_table {
+  const char *alignment; /* 'l' or 'r' for each column */
+  MLT_ARRAY(struct mlt_cell_text {
+    char *text;
+    const char *colour;
+  })
+  cells;
+  bool is_out_of_memory;
+};
+/* `colour` is an SGR code, or NULL. It shows only on a terminal. */
+MLT_PRINTF(3)
+void mlt_table_add(struct mlt_table *table, const char *colour,
+                   const char *format, ...);
+/* Prints the table and empties it. False if memory ran out. */
+bool mlt_table_print(struct mlt_table *table);
+void mlt_print_text(const char *text);
+#endif

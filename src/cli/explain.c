@@ -1,0 +1,65 @@
+/* mltrain explain: why each file was taken or left. */
+#include "cli/cli.h"
+
+struct verdict {
+  char *path, *text;
+  size_t order;
+};
+typedef MLT_ARRAY(struct verdict) verdicts;
+
+static void on_explain(void *context, const char *path, const char *text) {
+  struct mlt_cli *cli = context;
+  verdicts *list = cli->command;
+  struct verdict verdict = {strdup(path), strdup(text), list->len};
+  if (verdict.path && verdict.text && MLT_PUSH(*list, verdict))
+    return;
+  free(verdict.path);
+  free(verdict.text);
+  cli->is_out_of_memory = true;
+}
+
+static void explain_run(struct mlt_cli *cli, const struct mlt_run *run) {
+  const struct mlt_job *job = run->job;
+  char text[512], age[MLT_DURATION_SIZE];
+  snprintf(text, sizeof text, "run: named %s%s%s, %s, silent for %s%s",
+           run->name, strcmp(run->name, job->name) ? ", part of " : "",
+           strcmp(run->name, job->name) ? job->name : "",
+           mlt_state_name(job->state), mlt_text_duration(age, job->silence_s),
+           job->context->now.mono - job->active > MLT_DEFAULT_RETIRE_S
+               ? ": older than the plugin's default RetireAfter"
+               : "");
+  on_explain(cli, mlt_shown(run->path), text);
+}
+
+static int by_path(const void *a, const void *b) {
+  const struct verdict *x = a, *y = b;
+  int order = strverscmp(x->path, y->path);
+  return order ? order : MLT_ORDER(x->order, y->order);
+}
+
+int mlt_explain_files(struct mlt_cli *cli) {
+  verdicts list = {0};
+  cli->command = &list;
+  cli->output.explain = on_explain;
+  int status = mlt_load(cli);
+  mlt_run_list runs = status == 0 ? mlt_list_runs(cli) : (mlt_run_list){0};
+  for (size_t i = 0; i < runs.len; i++)
+    explain_run(cli, runs.at[i]);
+  MLT_SORT(list, by_path);
+  for (size_t i = 0; i < list.len; i++) {
+    if (status == 0) {
+      mlt_print_text(list.at[i].path);
+      fputs(": ", stdout);
+      mlt_print_text(list.at[i].text);
+      putchar('\n');
+    }
+    free(list.at[i].path);
+    free(list.at[i].text);
+  }
+  if (status == 0 && !runs.len)
+    mlt_complain(cli, "%s holds no run", cli->options.directory);
+  free(list.at);
+  free(runs.at);
+  cli->command = NULL;
+  return status ? status : mlt_outcome(cli);
+}

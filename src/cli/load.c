@@ -1,0 +1,116 @@
+#include "cli/cli.h"
+
+#include <stdarg.h>
+#include <unistd.h>
+
+enum { STEP_BYTES = 16 << 20 };
+#define PROGRESS_AFTER_S 0.5
+
+static void hide_progress(struct mlt_cli *cli) {
+  if (cli->is_progress_shown)
+    fputs("\r\033[K", stderr);
+  cli->is_progress_shown = false;
+}
+
+int mlt_complain(struct mlt_cli *cli, const char *format, ...) {
+  char raw[4096], shown[4096];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(raw, sizeof raw, format, arguments);
+  va_end(arguments);
+  hide_progress(cli);
+  fprintf(stderr, "mltrain: %s\n",
+          mlt_text_printable(shown, sizeof shown, mlt_str(raw)));
+  return MLT_EXIT_FAILED;
+}
+
+static void on_log(void *context, enum mlt_level level, const char *message) {
+  struct mlt_cli *cli = context;
+  cli->warnings += level <= MLT_WARNING;
+  /* explain says it all itself, and mlt_load words a missing root better. */
+  if (!cli->output.explain &&
+      (cli->options.watch || cli->config.is_literal ||
+       mlt_config_root(&cli->config).len < strlen(cli->config.path)))
+    mlt_complain(cli, "%s", message);
+}
+
+static void read_all(struct mlt_cli *cli) {
+  double shown_at = mlt_now().mono + PROGRESS_AFTER_S;
+  uint64_t total = mlt_engine_health(cli->engine).backlog_bytes;
+  while (mlt_engine_read(cli->engine, mlt_now(), STEP_BYTES) &&
+         !ferror(stdout)) {
+    if (!cli->shows_progress || mlt_now().mono < shown_at)
+      continue;
+    uint64_t left = mlt_engine_health(cli->engine).backlog_bytes;
+    total = MLT_MAX(total, MLT_MAX(left, 1));
+    fprintf(stderr, "\rreading: %3.0f%% of %.0f MB\033[K",
+            100.0 * (double)(total - left) / (double)total,
+            (double)total / 1e6);
+    cli->is_progress_shown = true;
+    shown_at = mlt_now().mono + 0.1;
+  }
+  hide_progress(cli);
+}
+
+static void count_job(void *count, const struct mlt_job *job) {
+  (void)job;
+  ++*(size_t *)count;
+}
+
+int mlt_load(struct mlt_cli *cli) {
+  cli->output.log = on_log;
+  /* Not while results stream to the same terminal. */
+  cli->shows_progress =
+      isatty(STDERR_FILENO) &&
+      !(isatty(STDOUT_FILENO) && (cli->output.value || cli->config.all_points));
+  if (!cli->engine &&
+      !(cli->engine = mlt_engine_create(&cli->config, &cli->output)))
+    return mlt_complain(cli, "out of memory");
+  mlt_engine_scan(cli->engine, mlt_now());
+  int error = mlt_engine_health(cli->engine).root_error;
+  if (error && !cli->options.watch)
+    return mlt_complain(cli, "%s: %s", cli->options.directory, strerror(error));
+  read_all(cli);
+  mlt_engine_report(cli->engine);
+
+  size_t jobs = 0;
+  mlt_engine_each_job(cli->engine, count_job, &jobs);
+  if (jobs || cli->options.watch || cli->output.explain)
+    return 0;
+  return mlt_complain(
+      cli, "%s holds no run; 'mltrain explain' says why each file was left",
+      cli->options.directory);
+}
+
+int mlt_outcome(struct mlt_cli *cli) {
+  struct mlt_health_figures health = mlt_engine_health(cli->engine);
+  if (cli->is_out_of_memory)
+    return mlt_complain(cli, "out of memory");
+  if (health.hidden)
+    return MLT_EXIT_FAILED;
+  return cli->options.strict && cli->warnings ? MLT_EXIT_LOSSES : 0;
+}
+
+struct listing {
+  mlt_run_list runs;
+  bool is_out_of_memory;
+};
+
+static void add_runs(void *context, const struct mlt_job *job) {
+  struct listing *listing = context;
+  for (const struct mlt_run *run = job->runs; run; run = run->next)
+    listing->is_out_of_memory |= run->is_real && !MLT_PUSH(listing->runs, run);
+}
+
+static int by_path(const void *a, const void *b) {
+  return strverscmp((*(const struct mlt_run *const *)a)->path,
+                    (*(const struct mlt_run *const *)b)->path);
+}
+
+mlt_run_list mlt_list_runs(struct mlt_cli *cli) {
+  struct listing listing = {0};
+  mlt_engine_each_job(cli->engine, add_runs, &listing);
+  cli->is_out_of_memory |= listing.is_out_of_memory;
+  MLT_SORT(listing.runs, by_path);
+  return listing.runs;
+}

@@ -1,0 +1,162 @@
+#include "cli/cli.h"
+#include "io/process.h"
+
+#include <getopt.h>
+#include <locale.h>
+#include <math.h>
+#include <unistd.h>
+
+static const char help[] =
+    "Usage: mltrain COMMAND DIR [OPTION]...\n"
+    "Read the training runs beneath DIR, of any age, as the collectd plugin "
+    "would.\n"
+    "\n"
+    "Commands:\n"
+    "  runs         each run's state, step and loss, trouble first\n"
+    "  checkpoints  each whole checkpoint, with a metric of its step\n"
+    "  tracebacks   exceptions, hangs and the origins of NaNs, as Python "
+    "prints them\n"
+    "  values       the PUTVAL lines that the plugin would dispatch\n"
+    "  explain      why each file was taken or left\n"
+    "  export       everything, as JSON Lines\n"
+    "\n"
+    "Options:\n"
+    "  --json               print JSON (runs, checkpoints, tracebacks)\n"
+    "  --watch              keep the table up to date (runs)\n"
+    "  --interval SECONDS   between updates; default 2 (runs)\n"
+    "  --metric KEY         the metric to show; default: the step "
+    "(checkpoints)\n"
+    "  --best min|max       print only the best checkpoint's path "
+    "(checkpoints)\n"
+    "  --points latest|all  as the plugin's Points option (values)\n"
+    "  --instance NAME      as the plugin's Instance option (values)\n"
+    "  --follow-symlinks    follow symbolic links\n"
+    "  --strict             exit with 3 if anything was damaged or left out\n"
+    "  -h, --help           show this help\n"
+    "  -V, --version        show the version\n"
+    "\n"
+    "Exit status: 0 done; 1 no run found, or something could not be read; 2 "
+    "wrong\n"
+    "usage; 3 see --strict. The manual is mltrain(1).\n";
+
+static const struct option long_options[] = {
+    {"json", no_argument, NULL, 'j'},
+    {"watch", no_argument, NULL, 'w'},
+    {"interval", required_argument, NULL, 'n'},
+    {"metric", required_argument, NULL, 'm'},
+    {"best", required_argument, NULL, 'b'},
+    {"points", required_argument, NULL, 'p'},
+    {"instance", required_argument, NULL, 'i'},
+    {"follow-symlinks", no_argument, NULL, 'L'},
+    {"strict", no_argument, NULL, 's'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {0}};
+
+static const struct command {
+  const char *name;
+  int (*run)(struct mlt_cli *);
+  const char *options; /* of the letters above */
+} commands[] = {{"runs", mlt_runs, "Lsjwn"},
+                {"checkpoints", mlt_checkpoints, "Lsjmb"},
+                {"tracebacks", mlt_tracebacks, "Lsj"},
+                {"values", mlt_values, "Lspi"},
+                {"explain", mlt_explain_files, "Ls"},
+                {"export", mlt_export, "Lsj"}};
+
+static int usage(const char *problem, const char *subject) {
+  char shown[256];
+  if (problem)
+    fprintf(stderr, "mltrain: %s%s\n", problem,
+            mlt_text_printable(shown, sizeof shown, mlt_str(subject)));
+  fputs("Try 'mltrain --help'.\n", stderr);
+  return MLT_EXIT_USAGE;
+}
+
+static int set_option(struct mlt_options *options, int letter) {
+  options->json |= letter == 'j';
+  options->watch |= letter == 'w';
+  options->strict |= letter == 's';
+  options->follow_symlinks |= letter == 'L';
+  if (letter == 'm')
+    options->metric = optarg;
+  if (letter == 'i')
+    options->instance = *optarg ? optarg : NULL;
+  if (letter == 'b' && strcmp(options->best = optarg, "min") != 0 &&
+      strcmp(optarg, "max") != 0)
+    return usage("--best takes min or max, not ", optarg);
+  if (letter == 'p' && !(options->all_points = strcmp(optarg, "all") == 0) &&
+      strcmp(optarg, "latest") != 0)
+    return usage("--points takes latest or all, not ", optarg);
+  if (letter == 'n' &&
+      !(mlt_str_number(mlt_str(optarg), &options->interval_s) &&
+        options->interval_s >= 0.01 && options->interval_s <= 86400))
+    return usage("--interval takes 0.01 to 86400 seconds, not ", optarg);
+  return letter == '?' ? usage(NULL, "") : 0;
+}
+
+static int run(struct mlt_cli *cli, const struct command *command) {
+  struct mlt_config *config = &cli->config;
+  const struct mlt_options *options = &cli->options;
+  /* The real path, so that "." has a name; one that is none may be a pattern.
+   */
+  char *real = realpath(options->directory, NULL);
+  int status = mlt_config_init(config, real ? real : options->directory);
+  config->is_literal = real != NULL;
+  free(real);
+  if (status < 0 || (options->instance && !(config->instance = mlt_str_dup(
+                                                mlt_str(options->instance)))))
+    return mlt_complain(cli, "out of memory");
+  config->retire_after_s = 0;
+  config->patience_s = options->watch ? NAN : 0;
+  config->interval_s =
+      options->watch ? options->interval_s : config->interval_s;
+  config->all_points = options->all_points;
+  config->follow_symlinks = options->follow_symlinks;
+  config->is_alive = mlt_process_is_alive;
+  gethostname(config->hosts[0], sizeof config->hosts[0] - 1);
+  mlt_config_complete(config);
+  cli->output.context = cli;
+  return command->run(cli);
+}
+
+static int parse_and_run(struct mlt_cli *cli, int argc, char **argv) {
+  bool is_given[MLT_LEN(long_options)] = {0};
+  int letter, index = 0;
+  while ((letter = getopt_long(argc, argv, "hV", long_options, &index)) != -1) {
+    if (letter == 'h' || letter == 'V') {
+      fputs(letter == 'h' ? help : "mltrain " MLT_VERSION "\n", stdout);
+      return 0;
+    }
+    if (set_option(&cli->options, letter) != 0)
+      return MLT_EXIT_USAGE;
+    is_given[index] = true;
+  }
+  if (optind == argc)
+    return usage("a command and a directory are needed", "");
+  const struct command *command = commands;
+  while (strcmp(command->name, argv[optind]) != 0)
+    if (++command == commands + MLT_LEN(commands))
+      return usage("no such command: ", argv[optind]);
+  if (argc - optind != 2 || !*argv[optind + 1])
+    return usage("one directory is needed after ", command->name);
+  for (size_t i = 0; i < MLT_LEN(is_given); i++)
+    if (is_given[i] && !strchr(command->options, long_options[i].val))
+      return usage("this command has no option --", long_options[i].name);
+  cli->options.directory = argv[optind + 1];
+  return run(cli, command);
+}
+
+int main(int argc, char **argv) {
+  static char buffer[1 << 16];
+  struct mlt_cli cli = {.options.interval_s = 2};
+  setlocale(LC_CTYPE, ""); /* for the widths of characters; numbers stay C's */
+  if (!isatty(STDOUT_FILENO))
+    setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
+  int status = parse_and_run(&cli, argc, argv);
+  if (fflush(stdout) != 0 || ferror(stdout))
+    status = mlt_complain(&cli, "cannot write the output");
+  mlt_engine_free(cli.engine);
+  mlt_config_clear(&cli.config);
+  return status;
+}

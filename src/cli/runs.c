@@ -1,0 +1,200 @@
+/* mltrain runs: the table for someone who has just been paged. */
+#include "cli/json_out.h"
+
+#include <inttypes.h>
+#include <langinfo.h>
+#include <math.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum { SPARK_LEN = 16, MAX_NAME = 44 };
+#define RED "1;31"
+#define YELLOW "33"
+#define GREEN "32"
+#define DIM "2"
+
+static bool is_troubled(const struct mlt_run *run) {
+  const struct mlt_job *job = run->job;
+  return job->nonfinite.tainted || run->progress->slowdown.is_slow;
+}
+
+static int urgency_of(const struct mlt_run *run) {
+  static const int by_state[MLT_STATES] = {[MLT_STALLED] = 0,
+                                           [MLT_STATE_FAILED] = 1,
+                                           [MLT_RUNNING] = 4,
+                                           [MLT_QUIET] = 5,
+                                           [MLT_STATE_FINISHED] = 6};
+  int urgency = by_state[run->job->state];
+  if (urgency > 1 && is_troubled(run))
+    return run->job->state == MLT_RUNNING ? 2 : 3;
+  return urgency;
+}
+
+static int by_urgency(const void *a, const void *b) {
+  const struct mlt_run *x = *(const struct mlt_run *const *)a;
+  const struct mlt_run *y = *(const struct mlt_run *const *)b;
+  int order = urgency_of(x) - urgency_of(y);
+  return order ? order : strverscmp(x->path, y->path);
+}
+
+/* The training loss if there is one, and of several the most often logged. */
+static const struct mlt_series *loss_of(const struct mlt_run *run) {
+  const struct mlt_series *loss = NULL;
+  MLT_EACH (series, run->series)
+    if (series->is_sampled && series->points &&
+        (!loss ||
+         (series->is_aside != loss->is_aside ? loss->is_aside
+                                             : series->points > loss->points)))
+      loss = series;
+  return loss;
+}
+
+static void add_sparkline(struct mlt_table *table,
+                          const struct mlt_series *loss) {
+  static const char *const blocks[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  static const char *const plain[] = {"_", ".", ",", "-", "~", "=", "*", "#"};
+  const char *const *levels =
+      strcmp(nl_langinfo(CODESET), "UTF-8") ? plain : blocks;
+  double means[MLT_TREND_LEN], low = INFINITY, high = -INFINITY;
+  size_t count = loss ? mlt_series_trend(loss, means) : 0;
+  size_t len = MLT_MIN(count, (size_t)SPARK_LEN);
+  for (size_t i = 0; i < len; i++) {
+    means[i] = means[len > 1 ? i * (count - 1) / (len - 1) : 0];
+    low = fmin(low, means[i]);
+    high = fmax(high, means[i]);
+  }
+  char line[4 * SPARK_LEN] = "", *at = line;
+  for (size_t i = 0; i < len; i++) {
+    double level = 7 * (means[i] - low) / (high - low);
+    at = stpcpy(at, levels[level >= 0 && level <= 7 ? lround(level) : 0]);
+  }
+  mlt_table_add(table, NULL, "%s", line);
+}
+
+static void add_duration(struct mlt_table *table, double seconds) {
+  char text[MLT_DURATION_SIZE];
+  mlt_table_add(table, NULL, "%s",
+                isnan(seconds) ? "-" : mlt_text_duration(text, seconds));
+}
+
+static void add_note(struct mlt_table *table, const struct mlt_run *run) {
+  const struct mlt_job *job = run->job;
+  const struct mlt_slowdown *slowdown = &run->progress->slowdown;
+  const struct mlt_source *source = mlt_job_traceback_source(
+      job, job->state == MLT_STALLED ? MLT_CAUSE_STALL : MLT_CAUSE_EXCEPTION);
+  const struct mlt_stack_frame *frame =
+      source ? mlt_traceback_user_frame(source->traceback) : NULL;
+  if (job->state == MLT_STALLED && frame)
+    mlt_table_add(table, RED, "pid %" PRId64 " at %s:%d", job->writer->pid,
+                  mlt_str_base(mlt_str(frame->file)).at, frame->line);
+  else if (job->state == MLT_STALLED)
+    mlt_table_add(table, RED, "pid %" PRId64 " is alive", job->writer->pid);
+  else if (job->state == MLT_STATE_FAILED && source)
+    mlt_table_add(table, RED, "%.60s", source->traceback->exception);
+  else if (run->nonfinite)
+    mlt_table_add(table, is_troubled(run) ? YELLOW : NULL,
+                  "%" PRIu64 " NaN or Inf", run->nonfinite);
+  else if (job->nonfinite.tainted)
+    mlt_table_add(table, YELLOW, "NaN or Inf in this job");
+  else if (slowdown->is_slow)
+    mlt_table_add(table, YELLOW, "%.1f times slower",
+                  mlt_slowdown_step_s(slowdown) / slowdown->baseline_s);
+  else if (run->progress->restarts)
+    mlt_table_add(table, NULL, "%" PRIu64 " restart%s", run->progress->restarts,
+                  run->progress->restarts == 1 ? "" : "s");
+  else
+    mlt_table_add(table, NULL, "%s", "");
+}
+
+static void add_row(struct mlt_table *table, const struct mlt_run *run) {
+  static const char *const colours[MLT_STATES] = {[MLT_RUNNING] = GREEN,
+                                                  [MLT_STALLED] = RED,
+                                                  [MLT_STATE_FAILED] = RED,
+                                                  [MLT_QUIET] = DIM};
+  const struct mlt_job *job = run->job;
+  const struct mlt_series *loss = loss_of(run);
+  const struct mlt_checkpoint *saved =
+      job->checkpoints ? job->checkpoints->latest : NULL;
+  /* A long path would push the rest off a terminal; its series name is short.
+   */
+  bool is_long = isatty(STDOUT_FILENO) && strlen(run->path) > MAX_NAME &&
+                 strlen(run->name) < strlen(run->path);
+  mlt_table_add(table, NULL, "%s", is_long ? run->name : mlt_shown(run->path));
+  mlt_table_add(table, colours[job->state], "%s", mlt_state_name(job->state));
+  if (mlt_run_step(run) == MLT_NO_STEP)
+    mlt_table_add(table, NULL, "-");
+  else
+    mlt_table_add(table, NULL, "%" PRId64, mlt_run_step(run));
+  add_duration(table, mlt_progress_step_s(run->progress));
+  add_duration(table, fmax(round(job->silence_s), 1));
+  add_duration(table,
+               saved ? fmax(round(job->context->now.wall - saved->save.time), 1)
+                     : NAN);
+  double value = loss ? loss->recent[mlt_series_slot(loss, 0)].value : 0;
+  if (loss)
+    mlt_table_add(table, isfinite(value) ? NULL : RED, "%.4g",
+                  isnan(value) ? NAN : value);
+  else
+    mlt_table_add(table, NULL, "-");
+  add_sparkline(table, loss);
+  add_note(table, run);
+}
+
+static void print_table(struct mlt_cli *cli, mlt_run_list runs) {
+  static const char *const headings[] = {"RUN",       "STATE",  "STEP",
+                                         "STEP TIME", "SILENT", "SAVED",
+                                         "LOSS",      "TREND",  "NOTE"};
+  struct mlt_table table = {.alignment = "llrrrrrll"};
+  struct winsize screen;
+  size_t shown = runs.len;
+  if (cli->options.watch && ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) == 0 &&
+      screen.ws_row > 3)
+    shown = MLT_MIN(shown, screen.ws_row - 3u);
+  for (size_t i = 0; i < MLT_LEN(headings); i++)
+    mlt_table_add(&table, "1", "%s", headings[i]);
+  for (size_t i = 0; i < shown; i++)
+    add_row(&table, runs.at[i]);
+  if (cli->options.watch)
+    fputs(isatty(STDOUT_FILENO) ? "\033[H\033[J" : "\n", stdout);
+  cli->is_out_of_memory |= !mlt_table_print(&table);
+  if (shown < runs.len)
+    printf("and %zu more\n", runs.len - shown);
+}
+
+static void print_json(struct mlt_cli *cli, mlt_run_list runs) {
+  yajl_gen json = mlt_json_start();
+  cli->is_out_of_memory |= !json;
+  if (!json)
+    return;
+  yajl_gen_array_open(json);
+  for (size_t i = 0; i < runs.len; i++) {
+    const struct mlt_series *loss = loss_of(runs.at[i]);
+    mlt_json_open_run(json, runs.at[i]);
+    if (loss)
+      mlt_json_put_number(json, "loss",
+                          loss->recent[mlt_series_slot(loss, 0)].value);
+    else
+      mlt_json_put_text(json, "loss", NULL);
+    yajl_gen_map_close(json);
+  }
+  yajl_gen_array_close(json);
+  mlt_json_end_line(json);
+  yajl_gen_free(json);
+}
+
+int mlt_runs(struct mlt_cli *cli) {
+  cli->config.wants_trend = true;
+  for (;;) {
+    int status = mlt_load(cli);
+    if (status != 0)
+      return status;
+    mlt_run_list runs = mlt_list_runs(cli);
+    MLT_SORT(runs, by_urgency);
+    (cli->options.json ? print_json : print_table)(cli, runs);
+    free(runs.at);
+    if (!cli->options.watch || fflush(stdout) != 0)
+      return mlt_outcome(cli);
+    struct timespec pause = mlt_timespec(cli->options.interval_s);
+    nanosleep(&pause, NULL);
+  }
+}

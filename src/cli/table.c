@@ -1,0 +1,72 @@
+#include "cli/cli.h"
+
+#include <stdarg.h>
+#include <unistd.h>
+#include <wchar.h>
+
+enum { TEXT_SIZE = 4 * 4096 };
+
+void mlt_print_text(const char *text) {
+  char shown[TEXT_SIZE];
+  fputs(mlt_text_printable(shown, sizeof shown, mlt_str(text)), stdout);
+}
+
+void mlt_table_add(struct mlt_table *table, const char *colour,
+                   const char *format, ...) {
+  char raw[TEXT_SIZE], shown[TEXT_SIZE];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(raw, sizeof raw, format, arguments);
+  va_end(arguments);
+  char *text = strdup(mlt_text_printable(shown, sizeof shown, mlt_str(raw)));
+  if (text && MLT_PUSH(table->cells, (struct mlt_cell_text){text, colour}))
+    return;
+  free(text);
+  table->is_out_of_memory = true;
+}
+
+/* In a locale that is not UTF-8, a character counts as one column. */
+static int width_of(const char *text) {
+  wchar_t wide[TEXT_SIZE];
+  size_t len = mbstowcs(wide, text, TEXT_SIZE);
+  int width = len == (size_t)-1 ? -1 : wcswidth(wide, len);
+  if (width >= 0)
+    return width;
+  for (width = 0; *text; text++)
+    width += (*text & 0xC0) != 0x80;
+  return width;
+}
+
+bool mlt_table_print(struct mlt_table *table) {
+  size_t columns = strlen(table->alignment);
+  const char *no_colour = getenv("NO_COLOR");
+  bool has_colour = isatty(STDOUT_FILENO) && !(no_colour && *no_colour);
+  int widths[MLT_MAX_COLUMNS] = {0}, pending = 0;
+  for (size_t i = 0; i < table->cells.len; i++) {
+    int width = width_of(table->cells.at[i].text);
+    widths[i % columns] = MLT_MAX(widths[i % columns], width);
+  }
+  for (size_t i = 0; i < table->cells.len; i++) {
+    const struct mlt_cell_text *cell = &table->cells.at[i];
+    size_t column = i % columns;
+    int padding = widths[column] - width_of(cell->text);
+    bool is_right = table->alignment[column] == 'r';
+    pending += is_right ? padding : 0;
+    if (*cell->text && !table->is_out_of_memory) { /* no line ends in spaces */
+      if (has_colour && cell->colour)
+        printf("%*s\033[%sm%s\033[m", pending, "", cell->colour, cell->text);
+      else
+        printf("%*s%s", pending, "", cell->text);
+      pending = 0;
+    }
+    pending += (is_right ? 0 : padding) + 2;
+    if (column + 1 == columns) {
+      putchar('\n');
+      pending = 0;
+    }
+    free(cell->text);
+  }
+  free(table->cells.at);
+  memset(&table->cells, 0, sizeof table->cells);
+  return !table->is_out_of_memory;
+}

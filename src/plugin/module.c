@@ -1,0 +1,138 @@
+/* What collectd calls. The order of its shutdown shapes ours: it frees the read
+ * callbacks' data while its write threads still run, so workers stop and drain
+ * there; sinks and the state file follow in the shutdown callback. */
+#include "plugin/watcher.h"
+
+#include <math.h>
+
+#define WORKERS_STOP_S 1.5
+#define KEEPER_STOP_S 1.0
+
+static struct mlt_options options;
+static struct mlt_services services;
+static double stop_deadline;
+/* Threads that hang in a dead mount, and keep all that they point to. */
+static MLT_ARRAY(void *) abandoned;
+static bool has_abandoned;
+
+static int on_config(oconfig_item_t *block) {
+  return mlt_options_read(&options, block);
+}
+
+static int on_read(user_data_t *data) {
+  mlt_watcher_tick(data->data);
+  return 0;
+}
+
+static int on_read_sinks(user_data_t *data) {
+  mlt_sinks_report(data->data);
+  return 0;
+}
+
+static void abandon(void *thing) {
+  has_abandoned = true;
+  (void)MLT_PUSH(abandoned, thing);
+}
+
+static void stop_watcher(void *watcher) {
+  if (!stop_deadline)
+    stop_deadline = mlt_mono() + WORKERS_STOP_S;
+  if (!mlt_watcher_stop(watcher, fmax(stop_deadline, mlt_mono())))
+    abandon(watcher);
+}
+
+static int on_written(const data_set_t *set, const value_list_t *list,
+                      user_data_t *data) {
+  (void)set;
+  mlt_pacer_note(data->data, list, true);
+  return 0;
+}
+
+static int on_cached(cache_event_t *event, user_data_t *data) {
+  if (event->type == CE_VALUE_EXPIRED)
+    return 0;
+  /* For a new series, this asks to hear of its updates. */
+  event->ret =
+      strncmp(event->value_list->plugin, MLT_PLUGIN, strlen(MLT_PLUGIN)) == 0;
+  mlt_pacer_note(data->data, event->value_list, false);
+  return 0;
+}
+
+/* A run that ends takes its series along. This keeps the threshold plugin, if
+ * it is configured after we are loaded, from calling each one a failure. */
+static int on_missing(const value_list_t *list, user_data_t *data) {
+  (void)data;
+  return strncmp(list->plugin, MLT_PLUGIN "_", strlen(MLT_PLUGIN "_")) == 0;
+}
+
+static void watch(const struct mlt_directory_options *directory,
+                  size_t number) {
+  char name[DATA_MAX_NAME_LEN];
+  ssnprintf(name, sizeof name, MLT_PLUGIN "/directory%zu", number);
+  struct mlt_watcher *watcher = mlt_watcher_start(directory, &services);
+  if (!watcher || plugin_register_complex_read(
+                      MLT_PLUGIN, name, on_read,
+                      DOUBLE_TO_CDTIME_T(directory->config.interval_s),
+                      &(user_data_t){watcher, stop_watcher}) != 0)
+    MLT_LOG(LOG_ERR,
+            "Directory \"%s\": cannot be watched: no memory or no thread",
+            directory->config.path);
+}
+
+/* Threads start here, since collectd forks after reading its configuration. */
+static int on_init(void) {
+  if (services.pacer)
+    return 0;
+  if (!options.directories.len) {
+    MLT_LOG(LOG_WARNING,
+            "no Directory is configured, so there is nothing to watch");
+    return 0;
+  }
+  if (mlt_options_complete(&options) != 0 ||
+      !(services.pacer = mlt_pacer_create()) ||
+      !(services.own_identity = mlt_identity_current()) ||
+      !(services.keeper = mlt_keeper_start(options.state_file)) ||
+      !(services.sinks =
+            mlt_sinks_start(&options, services.keeper, services.pacer))) {
+    MLT_LOG(LOG_ERR, "cannot start: no memory or no thread");
+    return 0; /* the other plugins can do without us */
+  }
+  services.max_values_per_s = options.max_values_per_s;
+  /* Registered last, so it hears of a value after the writers have had it. */
+  plugin_register_write(MLT_PLUGIN, on_written,
+                        &(user_data_t){services.pacer, NULL});
+  plugin_register_cache_event(MLT_PLUGIN, on_cached,
+                              &(user_data_t){services.pacer, NULL});
+  if (options.sinks.len)
+    plugin_register_complex_read(MLT_PLUGIN, MLT_PLUGIN "/sinks", on_read_sinks,
+                                 0, &(user_data_t){services.sinks, NULL});
+  for (size_t i = 0; i < options.directories.len; i++)
+    watch(&options.directories.at[i], i + 1);
+  return 0;
+}
+
+static int on_shutdown(void) {
+  mlt_sinks_stop(services.sinks);
+  if (services.keeper &&
+      !mlt_keeper_stop(services.keeper, mlt_mono() + KEEPER_STOP_S)) {
+    MLT_LOG(LOG_WARNING,
+            "StateFile \"%s\": the write hangs; stopping without it",
+            options.state_file);
+    abandon(services.keeper);
+  }
+  if (has_abandoned)
+    return 0;
+  mlt_pacer_free(services.pacer);
+  free(services.own_identity);
+  services = (struct mlt_services){0};
+  mlt_options_clear(&options);
+  return 0;
+}
+
+__attribute__((visibility("default"))) void module_register(void);
+void module_register(void) {
+  plugin_register_complex_config(MLT_PLUGIN, on_config);
+  plugin_register_init(MLT_PLUGIN, on_init);
+  plugin_register_missing(MLT_PLUGIN, on_missing, NULL);
+  plugin_register_shutdown(MLT_PLUGIN, on_shutdown);
+}

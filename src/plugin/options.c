@@ -1,0 +1,335 @@
+#include "plugin/options.h"
+
+#include "io/process.h"
+#include "plugin/settings.h"
+
+#include <math.h>
+
+#define READER(name)                                                           \
+  static int name(__attribute__((unused)) const struct mlt_setting *setting,   \
+                  const oconfig_item_t *item, void *field)
+#define YEARS_S 1e9
+#define GIGABYTE 1073741824.0
+
+READER(read_pattern) {
+  char why[128] = "out of memory";
+  if (!mlt_only_text(item))
+    return mlt_wrong(item, "needs one name, or one /regular expression/");
+  return mlt_patterns_add(field, mlt_only_text(item), why, sizeof why) == 0
+             ? 0
+             : mlt_wrong(item, "%s", why);
+}
+
+READER(read_points) { return mlt_read_choice(item, "latest", "all", field); }
+READER(read_tracebacks) {
+  return mlt_read_choice(item, "faults", "all", field);
+}
+
+READER(read_best_metric) {
+  struct mlt_config *config = field;
+  const oconfig_value_t *values = item->values;
+  bool has_texts = item->values_num == 2 &&
+                   values[0].type == OCONFIG_TYPE_STRING &&
+                   values[1].type == OCONFIG_TYPE_STRING;
+  if (!has_texts || (strcasecmp(values[1].value.string, "min") != 0 &&
+                     strcasecmp(values[1].value.string, "max") != 0))
+    return mlt_wrong(item, "needs a metric's name, and \"min\" or \"max\"");
+  struct mlt_best_metric metric = {strdup(values[0].value.string),
+                                   strcasecmp(values[1].value.string, "max") ==
+                                       0};
+  if (metric.name && MLT_PUSH(config->best_metrics, metric))
+    return 0;
+  free(metric.name);
+  return mlt_wrong(item, "out of memory");
+}
+
+READER(read_user) {
+  struct mlt_identity **user = field;
+  free(*user);
+  if (!(*user =
+            mlt_only_text(item) ? mlt_identity_of(mlt_only_text(item)) : NULL))
+    return mlt_wrong(item, "needs the name of a user that exists");
+  if (geteuid() == 0)
+    return 0;
+  if ((*user)->user != geteuid())
+    return mlt_wrong(
+        item, "only a collectd that runs as root can read as another user");
+  free(*user);
+  *user = NULL;
+  return 0;
+}
+
+READER(read_shard) {
+  struct mlt_config *config = field;
+  double shard = mlt_has_numbers(item, 2) ? item->values[0].value.number : 0;
+  double shards = shard ? item->values[1].value.number : 0;
+  if (shard < 1 || shard > shards || shards > 1e6 || fmod(shard, 1) ||
+      fmod(shards, 1))
+    return mlt_wrong(
+        item, "needs this collector's number, from 1, and how many there are");
+  config->shard = (size_t)shard;
+  config->shards = (size_t)shards;
+  return 0;
+}
+
+READER(read_exponential) {
+  double count = mlt_has_numbers(item, 3) ? item->values[2].value.number : 0;
+  if (count < 1 || count >= MLT_MAX_BUCKETS || fmod(count, 1) ||
+      mlt_sampler_set_exponential(field, item->values[0].value.number,
+                                  item->values[1].value.number,
+                                  (size_t)count) != 0)
+    return mlt_wrong(
+        item,
+        "needs a scale above 0, a growth above 1, and a count from 1 to "
+        "%d, whose limits stay finite",
+        MLT_MAX_BUCKETS - 1);
+  return 0;
+}
+
+READER(read_buckets) {
+  double limits[MLT_MAX_BUCKETS];
+  int count = item->values_num;
+  bool has_numbers = count < MLT_MAX_BUCKETS && mlt_has_numbers(item, count);
+  for (int i = 0; has_numbers && i < count; i++)
+    limits[i] = item->values[i].value.number;
+  if (!has_numbers || !count ||
+      mlt_sampler_set_limits(field, limits, (size_t)count) != 0)
+    return mlt_wrong(item, "needs from 1 to %d numbers that rise",
+                     MLT_MAX_BUCKETS - 1);
+  return 0;
+}
+
+READER(read_sampler) {
+  static const struct mlt_setting table[] = {
+      {"Tag", mlt_read_text,
+       .offset = offsetof(struct mlt_sampler_config, tag)},
+      {"ExponentialBuckets", read_exponential, .offset = 0},
+      {"Buckets", read_buckets, .offset = 0},
+      {0}};
+  struct mlt_config *config = field;
+  struct mlt_sampler_config *sampler =
+      mlt_only_text(item) ? mlt_config_sampler(config, mlt_only_text(item))
+                          : NULL;
+  if (!sampler)
+    return mlt_wrong(item, "needs a name");
+  bool is_built_in = sampler - config->samplers.at < MLT_BUILT_IN_SAMPLERS;
+  if (mlt_settings_read(item, is_built_in ? table + 1 : table, sampler) != 0)
+    return -1;
+  return is_built_in || sampler->tag
+             ? 0
+             : mlt_wrong(item, "needs a Tag, unless it is \"step\", "
+                               "\"checkpoint\" or \"tracing\"");
+}
+
+READER(read_alert) {
+  struct mlt_config *config = field;
+  const char *name = mlt_only_text(item);
+  enum mlt_alert_kind kind = 0;
+  while (kind < MLT_ALERTS &&
+         (!name || strcasecmp(name, mlt_alert_name(kind)) != 0))
+    kind++;
+  if (kind == MLT_ALERTS)
+    return mlt_wrong(
+        item, "needs one of stall, quiet, slowdown, nonfinite, checkpoint, "
+              "failed, restarts, retracing and blind");
+  const struct mlt_rule *rule = &config->rules[kind];
+#define RULE(member)                                                           \
+  (offsetof(struct mlt_config, rules) + kind * sizeof *rule +                  \
+   offsetof(struct mlt_rule, member))
+  struct mlt_setting table[6] = {
+      {"Enabled", mlt_read_flag, .offset = RULE(enabled)}};
+  struct mlt_setting *row = table + 1;
+  if (rule->after_s != 0)
+    *row++ = (struct mlt_setting){"After", mlt_read_number, RULE(after_s),
+                                  0.001,   YEARS_S,         false};
+  if (rule->factor != 0)
+    *row++ = (struct mlt_setting){
+        "Factor", mlt_read_number, RULE(factor), 1, 1e6, false};
+  if (rule->count != 0)
+    *row++ = (struct mlt_setting){"Count", mlt_read_count, RULE(count),
+                                  1,       MLT_MAX_COUNT,  false};
+  if (kind == MLT_ALERT_NONFINITE)
+    *row = (struct mlt_setting){
+        "IgnoreTag", read_pattern,
+        .offset = offsetof(struct mlt_config, nonfinite_ignored)};
+  return mlt_settings_read(item, table, config);
+}
+
+#define DIRECTORY(member)                                                      \
+  .offset = offsetof(struct mlt_directory_options, member)
+static const struct mlt_setting directory_table[] = {
+    {"Instance", mlt_read_text, DIRECTORY(config.instance)},
+    {"Interval", mlt_read_number, DIRECTORY(config.interval_s), 0.01, 86400},
+    {"Points", read_points, DIRECTORY(config.all_points)},
+    {"RetireAfter", mlt_read_number, DIRECTORY(config.retire_after_s), 0,
+     YEARS_S},
+    {"Tag", read_pattern, DIRECTORY(config.tags)},
+    {"Run", read_pattern, DIRECTORY(config.runs)},
+    {"IgnoreSelected", mlt_read_flag, DIRECTORY(config.ignore_selected)},
+    {"BestMetric", read_best_metric, DIRECTORY(config)},
+    {"User", read_user, DIRECTORY(user)},
+    {"FollowSymlinks", mlt_read_flag, DIRECTORY(config.follow_symlinks)},
+    {"LocalOnly", mlt_read_flag, DIRECTORY(config.local_only)},
+    {"Shard", read_shard, DIRECTORY(config)},
+    {"Patience", mlt_read_number, DIRECTORY(config.patience_s), 0, 86400},
+    {"Sampler", read_sampler, DIRECTORY(config), .is_block = true},
+    {"Alert", read_alert, DIRECTORY(config), .is_block = true},
+    {"MaxRuns", mlt_read_count, DIRECTORY(config.max.runs), 1, 1e9},
+    {"MaxDirectories", mlt_read_count, DIRECTORY(config.max.directories), 1,
+     1e9},
+    {"MaxEntries", mlt_read_count, DIRECTORY(config.max.entries), 1, 1e7},
+    {"MaxDepth", mlt_read_count, DIRECTORY(config.max.depth), 0, 256},
+    {"MaxFiles", mlt_read_count, DIRECTORY(config.max.files), 1, 1e7},
+    {"MaxTags", mlt_read_count, DIRECTORY(config.max.tags), 1, 1e7},
+    {"MaxTotalTags", mlt_read_count, DIRECTORY(config.max.total_tags), 1, 1e9},
+    {"MaxRecordBytes", mlt_read_count, DIRECTORY(config.max.record_bytes), 8192,
+     GIGABYTE},
+    {"MaxLineBytes", mlt_read_count, DIRECTORY(config.max.line_bytes), 1024,
+     GIGABYTE},
+    {"MaxDocumentBytes", mlt_read_count, DIRECTORY(config.max.document_bytes),
+     1024, GIGABYTE},
+    {"MaxDebugBytes", mlt_read_count, DIRECTORY(config.max.debug_bytes), 65536,
+     2 * GIGABYTE},
+    {0}};
+
+static bool is_taken(const struct mlt_options *options, const char *instance) {
+  for (size_t i = 0; i + 1 < options->directories.len; i++) {
+    const char *other = options->directories.at[i].config.instance;
+    if (other && strcmp(other, instance) == 0)
+      return true;
+  }
+  return false;
+}
+
+/* Only the first Directory goes without an instance. */
+static int name_directory(const struct mlt_options *options,
+                          const oconfig_item_t *item,
+                          struct mlt_config *config) {
+  if (!config->instance && options->directories.len > 1) {
+    config->instance = mlt_str_dup(mlt_config_base_name(config));
+    if (config->instance && is_taken(options, config->instance)) {
+      free(config->instance);
+      config->instance = strdup(config->path + strspn(config->path, "/"));
+    }
+    if (!config->instance)
+      return mlt_wrong(item, "out of memory");
+  }
+  if (config->instance && is_taken(options, config->instance))
+    return mlt_wrong(item, "another Directory has the Instance \"%s\"",
+                     config->instance);
+  return 0;
+}
+
+READER(read_directory) {
+  struct mlt_options *options = field;
+  if (!mlt_only_text(item) || strlen(mlt_only_text(item)) >= PATH_MAX)
+    return mlt_wrong(item, "needs one path");
+  if (!MLT_PUSH(options->directories, (struct mlt_directory_options){0}))
+    return mlt_wrong(item, "out of memory");
+  struct mlt_directory_options *directory =
+      &options->directories.at[options->directories.len - 1];
+  struct mlt_config *config = &directory->config;
+  if (mlt_config_init(config, mlt_only_text(item)) != 0)
+    return mlt_wrong(item, "out of memory");
+  config->interval_s = CDTIME_T_TO_DOUBLE(plugin_get_interval());
+  if (mlt_settings_read(item, directory_table, directory) != 0)
+    return -1;
+  return name_directory(options, item, config);
+}
+
+#define SINK(member) .offset = offsetof(struct mlt_sink_config, member)
+static const struct mlt_setting sink_table[] = {
+    {"Address", mlt_read_text, SINK(address)},
+    {"CACert", mlt_read_text, SINK(ca_cert)},
+    {"ClientCert", mlt_read_text, SINK(client_cert)},
+    {"ClientKey", mlt_read_text, SINK(client_key)},
+    {"Tracebacks", read_tracebacks, SINK(all_calls)},
+    {"SendSource", mlt_read_flag, SINK(send_source)},
+    {"Timeout", mlt_read_number, SINK(timeout_s), 0.001, 86400},
+    {"MaxQueue", mlt_read_count, SINK(max_queue), 1, 1e6},
+    {0}};
+
+READER(read_sink) {
+  enum { MAX_NAME = DATA_MAX_NAME_LEN - sizeof MLT_PLUGIN "/" };
+  struct mlt_options *options = field;
+  const char *name = mlt_only_text(item);
+  if (!name || strlen(name) > MAX_NAME)
+    return mlt_wrong(item, "needs a name of up to %d bytes", MAX_NAME);
+  for (size_t i = 0; i < options->sinks.len; i++)
+    if (strcasecmp(options->sinks.at[i].name, name) == 0)
+      return mlt_wrong(item, "another Sink has this name");
+  struct mlt_sink_config added = {.name = strdup(name),
+                                  .send_source = true,
+                                  .timeout_s = 30,
+                                  .max_queue = 256};
+  if (!added.name || !MLT_PUSH(options->sinks, added)) {
+    free(added.name);
+    return mlt_wrong(item, "out of memory");
+  }
+  struct mlt_sink_config *sink = &options->sinks.at[options->sinks.len - 1];
+  if (mlt_settings_read(item, sink_table, sink) != 0)
+    return -1;
+  return mlt_sink_check(sink) ? mlt_wrong(item, "%s", mlt_sink_check(sink)) : 0;
+}
+
+int mlt_options_read(struct mlt_options *options, const oconfig_item_t *block) {
+#define PLUGIN(member) .offset = offsetof(struct mlt_options, member)
+  static const struct mlt_setting table[] = {
+      {"StateFile", mlt_read_text, PLUGIN(state_file)},
+      {"MaxValuesPerSecond", mlt_read_number, PLUGIN(max_values_per_s), 1, 1e9},
+      {"Directory", read_directory, .is_block = true},
+      {"Sink", read_sink, .is_block = true},
+      {0}};
+  return mlt_settings_read(block, table, options);
+}
+
+static int complete_directory(const struct mlt_options *options,
+                              struct mlt_config *config) {
+  for (size_t i = 0; i < options->directories.len; i++) {
+    const struct mlt_config *other = &options->directories.at[i].config;
+    if (other != config && other->instance &&
+        (!MLT_RESERVE(config->other_instances, 1) ||
+         !(config->other_instances.at[config->other_instances.len++] =
+               strdup(other->instance))))
+      return -1;
+  }
+  for (size_t i = 0; i < options->sinks.len; i++) {
+    config->wants_graphs = true;
+    config->wants_calls |= options->sinks.at[i].all_calls;
+  }
+  gethostname(config->hosts[0], sizeof config->hosts[0] - 1);
+  sstrncpy(config->hosts[1], hostname_g, sizeof config->hosts[1]);
+  config->is_alive = mlt_process_is_alive;
+  mlt_config_complete(config);
+  return 0;
+}
+
+int mlt_options_complete(struct mlt_options *options) {
+  if (!options->state_file &&
+      !(options->state_file = strdup(MLT_PLUGIN ".state")))
+    return -1;
+  if (!options->max_values_per_s)
+    options->max_values_per_s = 10000;
+  for (size_t i = 0; i < options->directories.len; i++)
+    if (complete_directory(options, &options->directories.at[i].config) != 0)
+      return -1;
+  return 0;
+}
+
+void mlt_options_clear(struct mlt_options *options) {
+  for (size_t i = 0; i < options->directories.len; i++) {
+    mlt_config_clear(&options->directories.at[i].config);
+    free(options->directories.at[i].user);
+  }
+  for (size_t i = 0; i < options->sinks.len; i++) {
+    const struct mlt_sink_config *sink = &options->sinks.at[i];
+    char *texts[] = {sink->name, sink->address, sink->ca_cert,
+                     sink->client_cert, sink->client_key};
+    for (size_t k = 0; k < MLT_LEN(texts); k++)
+      free(texts[k]);
+  }
+  free(options->directories.at);
+  free(options->sinks.at);
+  free(options->state_file);
+  *options = (struct mlt_options){0};
+}

@@ -1,0 +1,28 @@
+/* The <Plugin mltrain> block. */
+#ifndef MLT_OPTIONS_H
+#define MLT_OPTIONS_H
+#include "plugin/host.h"
+
+#include "model/config.h"
+#include "plugin/identity.h"
+#include "relay/sink.h"
+
+struct mlt_directory_options {
+  struct mlt_config config;
+  struct mlt_identity *user; /* or NULL */
+};
+
+/* All zeros is empty. */
+struct mlt_options {
+  char *state_file;
+  double max_values_per_s;
+  MLT_ARRAY(struct mlt_directory_options) directories;
+  MLT_ARRAY(struct mlt_sink_config) sinks;
+};
+
+/* Adds one block. Returns 0, or -1 after logging every mistake in it. */
+int mlt_options_read(struct mlt_options *options, const oconfig_item_t *block);
+/* Once all blocks are read: fills in what depends on other blocks. */
+int mlt_options_complete(struct mlt_options *options);
+void mlt_options_clear(struct mlt_options *options);
+#endif

@@ -1,0 +1,208 @@
+#include "plugin/pacer.h"
+
+#include <math.h>
+
+enum {
+  SLOTS = 1 << 16,
+  WINDOW = 2048,      /* values in the queue: about 1.5 MB */
+  WATCHED_EVERY = 64, /* of values whose order does not matter */
+  BURST = 500,        /* values that a default socket buffer takes at once */
+};
+#define GRACE_S 0.05
+#define FIRST_PROBE_S 0.25
+#define LAST_PROBE_S 60.0
+#define DEAF_AFTER_S 2.0
+
+/* How far short of the writers a value stops, or has come so far. A filter
+ * chain may route it past our write callback, or even past the cache. */
+enum stage { WRITTEN, CACHED, QUEUED };
+
+/* The last watched value of the series that hash here. */
+struct slot {
+  _Atomic cdtime_t time;
+  uint64_t number;
+  double sent;
+  uint8_t stage, last_stage;
+};
+
+struct mlt_pacer {
+  pthread_mutex_t lock;
+  pthread_cond_t moved;
+  /* Values are numbered from 1. The queue is first in, first out, so seeing
+   * one come out tells that all before it have. */
+  uint64_t sent, drained, last_ordered, probes;
+  double next_turn;
+  double stuck_since, probe_delay_s; /* 0 while the queue moves */
+  unsigned waiters;
+  bool is_deaf; /* nothing that we send is ever seen again */
+  struct slot slots[SLOTS];
+};
+
+struct mlt_pacer *mlt_pacer_create(void) {
+  struct mlt_pacer *pacer = calloc(1, sizeof *pacer);
+  if (pacer) {
+    pthread_mutex_init(&pacer->lock, NULL);
+    mlt_cond_init(&pacer->moved);
+  }
+  return pacer;
+}
+
+void mlt_pacer_free(struct mlt_pacer *pacer) {
+  if (!pacer)
+    return;
+  pthread_mutex_destroy(&pacer->lock);
+  pthread_cond_destroy(&pacer->moved);
+  free(pacer);
+}
+
+static struct slot *slot_of(struct mlt_pacer *pacer, const value_list_t *list) {
+  uint64_t hash = mlt_hash_text(MLT_HASH_START, list->plugin_instance);
+  hash = mlt_hash_text(hash, list->type_instance);
+  return &pacer->slots[(hash ^ hash >> 32) % SLOTS];
+}
+
+void mlt_pacer_note(struct mlt_pacer *pacer, const value_list_t *list,
+                    bool is_written) {
+  if (strncmp(list->plugin, MLT_PLUGIN, strlen(MLT_PLUGIN)) != 0)
+    return;
+  struct slot *slot = slot_of(pacer, list);
+  if (atomic_load_explicit(&slot->time, memory_order_relaxed) != list->time)
+    return;
+  pthread_mutex_lock(&pacer->lock);
+  if (slot->time == list->time) {
+    slot->stage = is_written ? WRITTEN : MLT_MIN(slot->stage, CACHED);
+    slot->last_stage = MLT_MIN(slot->last_stage, slot->stage);
+    pacer->drained = MLT_MAX(pacer->drained, slot->number);
+    pacer->stuck_since = 0;
+    pacer->is_deaf = false;
+    if (pacer->waiters && slot->stage == slot->last_stage)
+      pthread_cond_broadcast(&pacer->moved);
+  }
+  pthread_mutex_unlock(&pacer->lock);
+}
+
+/* Under the lock, so that numbers follow the order of the queue. */
+static void dispatch(struct mlt_pacer *pacer, value_list_t *list,
+                     struct slot *slot) {
+  list->time = list->time ? list->time : cdtime();
+  pacer->sent++;
+  if (slot) {
+    slot->time = list->time;
+    slot->number = pacer->sent;
+    slot->sent = mlt_mono();
+    slot->stage = QUEUED;
+  }
+  plugin_dispatch_values(list);
+}
+
+/* Values that a chain drops and a queue that stands still look alike, until a
+ * value sent after them comes out. */
+static void probe(struct mlt_pacer *pacer) {
+  value_t value = {.gauge = (double)++pacer->probes};
+  value_list_t list = {.values = &value,
+                       .values_len = 1,
+                       .interval = TIME_T_TO_CDTIME_T_STATIC(86400)};
+  mlt_fill_names(&list, MLT_PLUGIN, "queue", "count", "probes");
+  dispatch(pacer, &list, slot_of(pacer, &list));
+}
+
+static void wait_a_little(struct mlt_pacer *pacer, double deadline) {
+  double now = mlt_mono();
+  if (!pacer->stuck_since) {
+    pacer->stuck_since = now;
+    pacer->probe_delay_s = FIRST_PROBE_S;
+  }
+  if (!pacer->drained && now - pacer->stuck_since > DEAF_AFTER_S) {
+    pacer->is_deaf = true;
+    return;
+  }
+  if (now - pacer->stuck_since > pacer->probe_delay_s) {
+    pacer->probe_delay_s += fmin(pacer->probe_delay_s, LAST_PROBE_S);
+    probe(pacer);
+  }
+  pacer->waiters++;
+  mlt_cond_wait(&pacer->moved, &pacer->lock, fmin(deadline, now + GRACE_S));
+  pacer->waiters--;
+}
+
+static bool is_clear(struct mlt_pacer *pacer, struct slot *slot) {
+  if (slot->stage > slot->last_stage && pacer->drained >= slot->number &&
+      mlt_mono() - slot->sent > GRACE_S)
+    slot->last_stage = slot->stage; /* it is not coming any further */
+  return slot->stage <= slot->last_stage;
+}
+
+static void keep_rate(struct mlt_pacer *pacer,
+                      const struct mlt_sender *sender) {
+  double now = mlt_mono(), spacing_s = 1 / sender->values_per_s;
+  pacer->next_turn =
+      fmax(pacer->next_turn, now - BURST * spacing_s) + spacing_s;
+  /* In short naps, each worth many values, that a stop can come between. */
+  double turn = pacer->next_turn;
+  while (turn - now > 0.002 && !sender->must_stop) {
+    pthread_mutex_unlock(&pacer->lock);
+    struct timespec nap = mlt_timespec(fmin(turn - now, GRACE_S));
+    nanosleep(&nap, NULL);
+    pthread_mutex_lock(&pacer->lock);
+    now = mlt_mono();
+  }
+}
+
+bool mlt_pacer_send(struct mlt_pacer *pacer, struct mlt_sender *sender,
+                    const struct mlt_gauge *gauge, meta_data_t *meta) {
+  if (sender->must_stop)
+    return false;
+  value_t value = {.gauge = gauge->value};
+  value_list_t list = {
+      .values = &value,
+      .values_len = 1,
+      .time = isnan(gauge->time) ? 0 : DOUBLE_TO_CDTIME_T(gauge->time),
+      .interval = sender->interval,
+      .meta = meta};
+  mlt_fill_names(&list, gauge->plugin, gauge->instance, gauge->type,
+                 gauge->type_instance);
+  bool is_ordered = list.time || meta;
+  struct slot *slot = is_ordered ? slot_of(pacer, &list) : NULL;
+
+  pthread_mutex_lock(&pacer->lock);
+  keep_rate(pacer, sender);
+  /* After a wait, half the window is worth waking for. */
+  uint64_t window = WINDOW;
+  while (!sender->must_stop && !pacer->is_deaf &&
+         (pacer->sent - pacer->drained >= window ||
+          (slot && !is_clear(pacer, slot)))) {
+    window = pacer->sent - pacer->drained >= window ? WINDOW / 2 : window;
+    sender->is_waiting = true;
+    wait_a_little(pacer, INFINITY);
+  }
+  if (sender->is_waiting)
+    sender->is_waiting = false;
+  bool is_sent = !sender->must_stop;
+  if (is_sent && !slot && pacer->sent % WATCHED_EVERY == 0) {
+    slot = slot_of(pacer, &list);
+    slot = slot->stage <= slot->last_stage ? slot : NULL;
+  }
+  if (is_sent)
+    dispatch(pacer, &list, slot);
+  if (is_sent && is_ordered)
+    pacer->last_ordered = pacer->sent;
+  pthread_mutex_unlock(&pacer->lock);
+  return is_sent;
+}
+
+uint64_t mlt_pacer_ticket(struct mlt_pacer *pacer) {
+  pthread_mutex_lock(&pacer->lock);
+  uint64_t ticket = pacer->last_ordered;
+  pthread_mutex_unlock(&pacer->lock);
+  return ticket;
+}
+
+bool mlt_pacer_drain(struct mlt_pacer *pacer, uint64_t ticket,
+                     double deadline) {
+  pthread_mutex_lock(&pacer->lock);
+  while (pacer->drained < ticket && !pacer->is_deaf && mlt_mono() < deadline)
+    wait_a_little(pacer, deadline);
+  bool has_drained = pacer->drained >= ticket || pacer->is_deaf;
+  pthread_mutex_unlock(&pacer->lock);
+  return has_drained;
+}

@@ -1,0 +1,40 @@
+/* Dispatches values at the pace at which collectd takes them.
+ *
+ * collectd's queue has no bound and no length that we can ask for, its write
+ * threads overtake one another, and UDP loses bursts. So we watch our values
+ * come out of the queue, keep few of them in it, let only one point of a series
+ * in at a time, and keep to a rate. */
+#ifndef MLT_PACER_H
+#define MLT_PACER_H
+#include "plugin/host.h"
+
+#include "model/output.h"
+
+#include <stdatomic.h>
+
+struct mlt_pacer;
+
+/* One thread's use of the pacer. */
+struct mlt_sender {
+  cdtime_t interval;
+  double values_per_s;
+  atomic_bool must_stop, is_waiting;
+};
+
+struct mlt_pacer *mlt_pacer_create(void);
+void mlt_pacer_free(struct mlt_pacer *pacer);
+
+/* Waits for its turn. One with a time or meta data keeps its order within its
+ * series. False, with nothing dispatched, if the sender must stop. */
+bool mlt_pacer_send(struct mlt_pacer *pacer, struct mlt_sender *sender,
+                    const struct mlt_gauge *gauge, meta_data_t *meta);
+
+/* For collectd's callbacks: a value has reached the cache, or the writers. */
+void mlt_pacer_note(struct mlt_pacer *pacer, const value_list_t *list,
+                    bool is_written);
+
+/* A ticket for all that has been sent in order so far. */
+uint64_t mlt_pacer_ticket(struct mlt_pacer *pacer);
+/* Waits until the monotonic deadline for all that to leave the queue. */
+bool mlt_pacer_drain(struct mlt_pacer *pacer, uint64_t ticket, double deadline);
+#endif

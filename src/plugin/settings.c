@@ -1,0 +1,118 @@
+#include "plugin/settings.h"
+
+#include <math.h>
+
+/* collectd's parser leaves `parent` unreliable, so a failed block adds a line
+ * of its own that says where the mistake is. */
+int mlt_wrong(const oconfig_item_t *item, const char *format, ...) {
+  char complaint[768];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(complaint, sizeof complaint, format, arguments);
+  va_end(arguments);
+  bool has_text =
+      item->values_num > 0 && item->values[0].type == OCONFIG_TYPE_STRING;
+  MLT_LOG(LOG_ERR, "%s%s%s%s: %s", item->key, has_text ? " \"" : "",
+          has_text ? item->values[0].value.string : "", has_text ? "\"" : "",
+          complaint);
+  return -1;
+}
+
+static int refuse_unknown(const oconfig_item_t *item,
+                          const oconfig_item_t *block,
+                          const struct mlt_setting *table) {
+  char names[640] = "";
+  size_t len = 0;
+  for (const struct mlt_setting *row = table; row->name && len < sizeof names;
+       row++)
+    len += (size_t)snprintf(names + len, sizeof names - len, "%s%s",
+                            row == table ? "" : ", ", row->name);
+  return mlt_wrong(item, "no such option in this <%s>, which takes %s",
+                   block->key, names);
+}
+
+int mlt_settings_read(const oconfig_item_t *block,
+                      const struct mlt_setting *table, void *target) {
+  int status = 0;
+  for (int i = 0; i < block->children_num; i++) {
+    const oconfig_item_t *item = &block->children[i];
+    const struct mlt_setting *row = table;
+    while (row->name && strcasecmp(row->name, item->key) != 0)
+      row++;
+    if (!row->name)
+      status = refuse_unknown(item, block, table);
+    else if (item->children_num && !row->is_block)
+      status = mlt_wrong(item, "this option is not a block");
+    else if (row->read(row, item, (char *)target + row->offset) != 0)
+      status = -1;
+  }
+  return status ? mlt_wrong(block,
+                            "this block is not valid; see collectd-mltrain(5)")
+                : 0;
+}
+
+const char *mlt_only_text(const oconfig_item_t *item) {
+  return item->values_num == 1 && item->values[0].type == OCONFIG_TYPE_STRING &&
+                 *item->values[0].value.string
+             ? item->values[0].value.string
+             : NULL;
+}
+
+bool mlt_has_numbers(const oconfig_item_t *item, int count) {
+  for (int i = 0; i < item->values_num; i++)
+    if (item->values[i].type != OCONFIG_TYPE_NUMBER)
+      return false;
+  return item->values_num == count;
+}
+
+int mlt_read_text(const struct mlt_setting *setting, const oconfig_item_t *item,
+                  void *field) {
+  (void)setting;
+  if (!mlt_only_text(item))
+    return mlt_wrong(item, "needs one string that is not empty");
+  return cf_util_get_string(item, field) == 0
+             ? 0
+             : mlt_wrong(item, "out of memory");
+}
+
+int mlt_read_flag(const struct mlt_setting *setting, const oconfig_item_t *item,
+                  void *field) {
+  (void)setting;
+  return cf_util_get_boolean(item, field) == 0
+             ? 0
+             : mlt_wrong(item, "needs true or false");
+}
+
+static bool is_in_range(const struct mlt_setting *setting,
+                        const oconfig_item_t *item) {
+  return mlt_has_numbers(item, 1) &&
+         item->values[0].value.number >= setting->least &&
+         item->values[0].value.number <= setting->most;
+}
+
+int mlt_read_number(const struct mlt_setting *setting,
+                    const oconfig_item_t *item, void *field) {
+  if (!is_in_range(setting, item))
+    return mlt_wrong(item, "needs one number from %.15g to %.15g",
+                     setting->least, setting->most);
+  *(double *)field = item->values[0].value.number;
+  return 0;
+}
+
+int mlt_read_count(const struct mlt_setting *setting,
+                   const oconfig_item_t *item, void *field) {
+  if (!is_in_range(setting, item) || fmod(item->values[0].value.number, 1) != 0)
+    return mlt_wrong(item, "needs one whole number from %.15g to %.15g",
+                     setting->least, setting->most);
+  *(size_t *)field = (size_t)item->values[0].value.number;
+  return 0;
+}
+
+int mlt_read_choice(const oconfig_item_t *item, const char *first,
+                    const char *second, bool *is_second) {
+  const char *word = mlt_only_text(item);
+  if (!word || (strcasecmp(word, first) != 0 && strcasecmp(word, second) != 0))
+    return mlt_wrong(item, "needs \"%s\" or \"%s\"", first, second);
+  *is_second = strcasecmp(word, second) == 0;
+  return 0;
+}

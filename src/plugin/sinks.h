@@ -1,0 +1,24 @@
+/* Carries tracebacks through collectd to the sinks. A traceback waits here as a
+ * parcel, while a value with its id goes through the queue and the filter
+ * chains to the write callback of each Sink that is to have it. */
+#ifndef MLT_SINKS_H
+#define MLT_SINKS_H
+#include "plugin/keeper.h"
+#include "plugin/options.h"
+#include "plugin/pacer.h"
+
+struct mlt_sinks;
+
+/* Registers each Sink's write callback, and starts its thread. NULL on failure.
+ */
+struct mlt_sinks *mlt_sinks_start(const struct mlt_options *options,
+                                  struct mlt_keeper *keeper,
+                                  struct mlt_pacer *pacer);
+/* After collectd's write threads have ended. */
+void mlt_sinks_stop(struct mlt_sinks *sinks);
+
+void mlt_sinks_announce(struct mlt_sinks *sinks, struct mlt_sender *sender,
+                        const char *job, struct mlt_traceback *traceback);
+/* Once an interval: dispatches the sinks' health, and lets old parcels go. */
+void mlt_sinks_report(struct mlt_sinks *sinks);
+#endif
