@@ -141,3 +141,35 @@ mltrain_SOURCES = \
 	src/cli/tracebacks.c \
 	src/cli/values.c
 mltrain_LDADD = libcore.la
+
+# What is installed beside them
+
+dist_man_MANS = docs/mltrain.1 docs/collectd-mltrain.5
+dist_doc_DATA = README.md
+EXTRA_DIST += contrib docs tests
+
+dist-hook:
+	find $(distdir) \( -name __pycache__ -o -name '*.egg-info' -o -name .deps \) \
+		-prune -exec rm -r {} +
+
+# Tests. `make check` runs the unit tests; `contrib/quickstart test` runs all.
+
+test_environment = MLTRAIN_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1
+pytest = $(test_environment) $(PYTHON) -m pytest -p no:cacheprovider
+
+check-e2e: all
+	$(pytest) $(PYTEST_FLAGS) $(srcdir)/tests/e2e
+check-hook:
+	$(pytest) $(PYTEST_FLAGS) $(srcdir)/tests/hook
+check-frameworks: all
+	$(test_environment) $(srcdir)/tests/frameworks/run
+bench: all
+	$(test_environment) $(PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH_FLAGS)
+soak: all
+	$(test_environment) $(PYTHON) $(srcdir)/tests/soak/soak.py $(SOAK_FLAGS)
+fuzz:
+	$(test_environment) $(srcdir)/tests/fuzz/run $(FUZZ_FLAGS)
+deb: dist
+	$(srcdir)/contrib/build-deb $(distdir).tar.gz
+
+.PHONY: check-e2e check-hook check-frameworks bench soak fuzz deb

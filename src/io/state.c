@@ -203,8 +203,9 @@ int mlt_state_replace(const char *path, struct mlt_str text) {
   if (!out)
     return -errno;
   int status = 0;
-  if (fwrite(text.at, 1, text.len, out) != text.len || fflush(out) != 0 ||
-      fsync(fileno(out)) != 0)
+  /* No fsync: beside a job that is saving it takes seconds, which a stop does
+   * not have. A file torn by a power cut costs only some repeats. */
+  if (fwrite(text.at, 1, text.len, out) != text.len)
     status = -errno;
   if (fclose(out) != 0 && status == 0)
     status = -errno;

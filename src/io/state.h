@@ -19,7 +19,7 @@ int mlt_state_load(const char *path, mlt_ledgers *ledgers,
                    char why[MLT_WHY_SIZE]);
 
 void mlt_state_print(FILE *out, const mlt_ledgers *ledgers);
-/* Replaces the file atomically and durably. Returns 0 or a negative errno. */
+/* Replaces the file atomically. Returns 0 or a negative errno. */
 int mlt_state_replace(const char *path, struct mlt_str text);
 
 void mlt_state_clear(mlt_ledgers *ledgers);

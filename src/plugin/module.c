@@ -6,7 +6,7 @@
 #include <math.h>
 
 #define WORKERS_STOP_S 1.5
-#define KEEPER_STOP_S 1.0
+#define KEEPER_STOP_S 1.5
 
 static struct mlt_options options;
 static struct mlt_services services;
