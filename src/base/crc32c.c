@@ -27,8 +27,9 @@ uint32_t mlt_crc32c_portable(uint32_t crc, const void *data, size_t len) {
 #include <nmmintrin.h>
 #define HAS_INSTRUCTION() __builtin_cpu_supports("sse4.2")
 #define TARGET "sse4.2"
-#define STEP64(crc, word) ((uint32_t)_mm_crc32_u64(crc, word))
+#define STEP64 _mm_crc32_u64
 #define STEP32 _mm_crc32_u32
+#define STEP16 _mm_crc32_u16
 #define STEP8 _mm_crc32_u8
 #elif defined(__aarch64__) && !defined(__clang__)
 #include <arm_acle.h>
@@ -37,23 +38,51 @@ uint32_t mlt_crc32c_portable(uint32_t crc, const void *data, size_t len) {
 #define TARGET "+crc"
 #define STEP64 __crc32cd
 #define STEP32 __crc32cw
+#define STEP16 __crc32ch
 #define STEP8 __crc32cb
 #endif
 
-#ifdef TARGET
-__attribute__((target(TARGET))) static uint32_t
-by_instruction(uint32_t crc, const uint8_t *at, size_t len) {
-  crc = ~crc;
-  for (; len >= 8; at += 8, len -= 8)
-    crc = STEP64(crc, mlt_le64(at));
-  if (len >= 4) {
-    crc = STEP32(crc, mlt_le32(at));
-    at += 4;
-    len -= 4;
+/* One loop, compiled once for each way of computing the checksum. */
+__attribute__((always_inline)) static inline size_t
+sealed_span(const uint8_t *data, size_t len, size_t max_payload,
+            uint32_t (*crc)(uint32_t, const void *, size_t)) {
+  enum { HEADER = 12, FRAMING = 16 };
+  size_t span = 0;
+  while (len - span >= FRAMING) {
+    const uint8_t *at = data + span;
+    uint64_t payload = mlt_le64(at);
+    if (payload > max_payload || payload > len - span - FRAMING ||
+        mlt_crc32c_mask(crc(0, at, 8)) != mlt_le32(at + 8) ||
+        mlt_crc32c_mask(crc(0, at + HEADER, payload)) !=
+            mlt_le32(at + HEADER + payload))
+      break;
+    span += payload + FRAMING;
   }
-  for (; len; at++, len--)
-    crc = STEP8(crc, *at);
+  return span;
+}
+
+#ifdef TARGET
+__attribute__((target(TARGET))) static inline uint32_t
+by_instruction(uint32_t start, const void *data, size_t len) {
+  const uint8_t *at = data;
+  uint64_t wide = ~start;
+  for (; len >= 16; at += 16, len -= 16)
+    wide = STEP64(STEP64(wide, mlt_le64(at)), mlt_le64(at + 8));
+  if (len & 8)
+    wide = STEP64(wide, mlt_le64(at));
+  uint32_t crc = (uint32_t)wide;
+  if (len & 4)
+    crc = STEP32(crc, mlt_le32(at + (len & 8)));
+  if (len & 2)
+    crc = STEP16(crc, mlt_le16(at + (len & 12)));
+  if (len & 1)
+    crc = STEP8(crc, at[len & 14]);
   return ~crc;
+}
+
+__attribute__((target(TARGET), flatten)) static size_t
+sealed_span_by_instruction(const void *data, size_t len, size_t max_payload) {
+  return sealed_span(data, len, max_payload, by_instruction);
 }
 #endif
 
@@ -63,4 +92,13 @@ uint32_t mlt_crc32c(uint32_t crc, const void *data, size_t len) {
     return by_instruction(crc, data, len);
 #endif
   return mlt_crc32c_portable(crc, data, len);
+}
+
+size_t mlt_crc32c_sealed_span(const void *data, size_t len,
+                              size_t max_payload) {
+#ifdef TARGET
+  if (HAS_INSTRUCTION())
+    return sealed_span_by_instruction(data, len, max_payload);
+#endif
+  return sealed_span(data, len, max_payload, mlt_crc32c_portable);
 }

@@ -162,8 +162,49 @@ INLINE bool scan_value(struct span in, struct mlt_value *value) {
   return true;
 }
 
-size_t mlt_event_scan(struct mlt_str record,
-                      struct mlt_value values[MLT_SCAN_MAX_VALUES]) {
+/* One float, laid out exactly as PyTorch or TensorFlow 2 do it. */
+INLINE bool scan_usual(struct mlt_str record, struct mlt_value *value) {
+  /* Around the four bytes of a TensorFlow 2 scalar: its tensor, and metadata.
+   */
+  static const char before[] = "\x42\x0a\x08\x01\x12\x00\x22\x04";
+  static const char after[] = "\x4a\x0b\x0a\x09\x0a\x07scalars";
+  enum { BEFORE = sizeof before - 1, AFTER = sizeof after - 1, NESTING = 6 };
+  struct span in = span_of(record);
+  uint64_t step = 0;
+  if (record.len < 10 || in.at[0] != KEY(1, FIXED64))
+    return false;
+  in.at += 9;
+  if (*in.at == KEY(2, VARINT) && (in.at++, !varint(&in, &step, 10)))
+    return false;
+
+  /* Summary, value and tag, each with a key and a length of one byte. */
+  const uint8_t *at = in.at;
+  size_t len = (size_t)(in.end - at);
+  if (len < NESTING || len > 0x7F + 2 ||
+      mlt_le32(at) != (KEY(5, BYTES) | (len - 2) << 8 | KEY(1, BYTES) << 16 |
+                       (len - 4) << 24) ||
+      at[4] != KEY(1, BYTES) || at[5] > len - NESTING)
+    return false;
+  const uint8_t *rest = at + NESTING + at[5];
+  if (in.end - rest == 5 && *rest == KEY(2, FIXED32))
+    rest++;
+  else if (in.end - rest == BEFORE + 4 + AFTER &&
+           !memcmp(rest, before, BEFORE) &&
+           !memcmp(rest + BEFORE + 4, after, AFTER))
+    rest += BEFORE;
+  else
+    return false;
+  *value = (struct mlt_value){.tag = {(const char *)at + NESTING, at[5]},
+                              .kind = MLT_KIND_SCALARS,
+                              .shape = MLT_SHAPE_NUMBER,
+                              .step = (int64_t)step,
+                              .time = mlt_double_bits(mlt_le64(record.at + 1)),
+                              .number = mlt_float_bits(mlt_le32(rest))};
+  return true;
+}
+
+__attribute__((noinline)) static size_t
+scan_any(struct mlt_str record, struct mlt_value values[MLT_SCAN_MAX_VALUES]) {
   uint64_t key, step = 0;
   struct span in = span_of(record), time = {0}, summary = {0}, value;
   while (in.at < in.end) {
@@ -191,6 +232,11 @@ size_t mlt_event_scan(struct mlt_str record,
     values[count++].time = time.at ? mlt_double_bits(mlt_le64(time.at)) : 0;
   }
   return count;
+}
+
+size_t mlt_event_scan(struct mlt_str record,
+                      struct mlt_value values[MLT_SCAN_MAX_VALUES]) {
+  return scan_usual(record, values) ? 1 : scan_any(record, values);
 }
 
 /* Reads the length of a field, and tells whether it ends the record. */

@@ -11,6 +11,7 @@ enum {
   FOOTER = 4,
   LARGE_RECORD = 8192, /* from here on, ask before reading */
   HEAD_BYTES = 512,
+  BATCH_BYTES = 16384, /* stays in the first-level cache */
 };
 
 /* No protobuf is longer, so a header that claims more is damage. */
@@ -72,12 +73,16 @@ static int find_header(struct mlt_window *window, struct mlt_str seen) {
   return MLT_TAIL_MORE;
 }
 
-static inline int deliver(struct mlt_window *window, struct mlt_piece *piece,
-                          uint64_t span) {
-  const struct mlt_feed *feed = window->feed;
+static inline int take(const struct mlt_feed *feed,
+                       const struct mlt_piece *piece) {
   int status = feed->take(feed->context, piece);
-  if (status < 0)
-    status = feed->reject(feed->context, piece->position, status, NULL);
+  return status < 0 ? feed->reject(feed->context, piece->position, status, NULL)
+                    : 0;
+}
+
+static int deliver(struct mlt_window *window, const struct mlt_piece *piece,
+                   uint64_t span) {
+  int status = take(window->feed, piece);
   if (status < 0)
     return status;
   window->tail->is_lost = false;
@@ -85,7 +90,7 @@ static inline int deliver(struct mlt_window *window, struct mlt_piece *piece,
   return MLT_TAIL_MORE;
 }
 
-static inline int read_whole(struct mlt_window *window, size_t len) {
+static int read_whole(struct mlt_window *window, size_t len) {
   size_t span = HEADER + len + FOOTER;
   uint64_t offset = window->tail->offset;
   struct mlt_str seen = mlt_window_at(window, offset, span);
@@ -154,7 +159,7 @@ static int read_large(struct mlt_window *window, uint64_t len) {
   return status < 0 ? status : MLT_TAIL_MORE;
 }
 
-static inline int read_record(struct mlt_window *window) {
+static int read_record(struct mlt_window *window) {
   struct mlt_tail *tail = window->tail;
   struct mlt_str seen = mlt_window_at(window, tail->offset, HEADER);
   if (seen.len < HEADER)
@@ -169,12 +174,30 @@ static inline int read_record(struct mlt_window *window) {
                             : read_large(window, len);
 }
 
+/* Sound small records, which is nearly all there ever is, go a batch at a time.
+ * Whatever ends a batch is looked at by itself. */
 static int read_records(struct mlt_window *window) {
-  int status;
-  do
-    status = read_record(window);
-  while (status == MLT_TAIL_MORE && *window->feed->budget > 0);
-  return status;
+  const struct mlt_feed *feed = window->feed;
+  uint64_t offset = window->tail->offset;
+  struct mlt_str seen = mlt_window_at(window, offset, 0);
+  size_t span = mlt_crc32c_sealed_span(
+      seen.at, MLT_MIN(seen.len, (size_t)BATCH_BYTES), LARGE_RECORD - 1);
+  if (span == 0)
+    return read_record(window);
+  size_t done = 0;
+  int status = 0;
+  while (done < span && status >= 0 &&
+         (int64_t)done < MLT_MAX(*feed->budget, 1)) {
+    struct mlt_piece piece = {
+        {seen.at + done + HEADER, (size_t)mlt_le64(seen.at + done)},
+        offset + done,
+        MLT_COMPLETE};
+    status = take(feed, &piece);
+    done += status < 0 ? 0 : HEADER + piece.data.len + FOOTER;
+  }
+  window->tail->is_lost = false;
+  mlt_window_advance(window, done);
+  return status < 0 ? status : MLT_TAIL_MORE;
 }
 
 int mlt_tail_records(struct mlt_tail *tail, const struct mlt_feed *feed) {

@@ -22,7 +22,7 @@ static inline struct mlt_str mlt_window_at(struct mlt_window *window,
                                            uint64_t offset, size_t least) {
   const mlt_buffer *buffer = window->feed->buffer;
   uint64_t skip = offset - window->start;
-  if (offset >= window->start && skip <= buffer->len &&
+  if (offset >= window->start && skip < buffer->len &&
       buffer->len - skip >= least)
     return (struct mlt_str){buffer->at + skip, buffer->len - skip};
   return mlt_window_fill(window, offset, least);

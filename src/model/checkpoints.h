@@ -72,6 +72,16 @@ bool mlt_checkpoint_is_whole(const struct mlt_checkpoints *checkpoints,
 /* join.c */
 void mlt_checkpoints_join(struct mlt_source *source, struct mlt_series *series,
                           const struct mlt_value *value);
+/* True only if the join has no use for a point at this step. */
+static inline bool
+mlt_checkpoints_pass(const struct mlt_checkpoints *checkpoints,
+                     const struct mlt_checkpoint *saved_by_row, int64_t step) {
+  return !checkpoints ||
+         (!saved_by_row && checkpoints->is_indexed &&
+          checkpoints->last_step == step &&
+          (checkpoints->last_found == checkpoints->index.len ||
+           checkpoints->index.at[checkpoints->last_found]->row_step != step));
+}
 void mlt_checkpoints_tick(struct mlt_job *job, const struct mlt_tick *tick);
 void mlt_checkpoint_want(struct mlt_job *job, struct mlt_checkpoint *checkpoint,
                          enum mlt_join join, int64_t row_step);

@@ -29,6 +29,7 @@ struct mlt_source {
    * `delivered` is known from before, and only rebuilds the model. */
   struct mlt_mark at, seen, *delivered;
   bool is_repeating, is_known, was_refused;
+  bool is_plain;   /* it is none of those, and no output takes each point */
   bool is_history; /* what it holds was written before we watched */
   bool has_news, is_recognised, is_unsettled;
   uint64_t history_position;

@@ -120,8 +120,9 @@ void mlt_run_name(char out[MLT_NAME_SIZE], const struct mlt_config *config,
   struct mlt_str first = config->instance ? mlt_str(config->instance)
                          : *path          ? mlt_str("")
                                           : mlt_config_base_name(config);
-  snprintf(marked, sizeof marked, "%s%.*s%s%s", *path ? "./" : "..",
-           (int)first.len, first.at, first.len && *path ? "/" : "", path);
+  char *at = mempcpy(stpcpy(marked, *path ? "./" : ".."), first.at,
+                     MLT_MIN(first.len, (size_t)PATH_MAX - 4));
+  stpcpy(stpcpy(at, first.len && *path ? "/" : ""), path);
   struct mlt_str text = mlt_str(marked + 2);
   mlt_name(out, is_contested(config, path, text) ? mlt_str(marked) : text);
 }

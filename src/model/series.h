@@ -50,6 +50,7 @@ struct mlt_series {
   uint8_t kind, graph_flags;
   uint8_t steps_alone; /* advances while the run's clock stood still */
   bool is_selected, is_aside, is_sampled, ends_job;
+  bool is_plain; /* a scalar that is none of the last two, nor tainted */
   struct mlt_taint taint;
   double point_time; /* of the last point, with Points "all" */
   const char *name;

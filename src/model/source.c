@@ -181,6 +181,7 @@ void mlt_source_rewind(struct mlt_source *source) {
   source->at = (struct mlt_mark){0};
   source->opened = NAN;
   source->is_repeating = source->is_known = true;
+  source->is_plain = false;
 }
 
 void mlt_source_rest(struct mlt_source *source, bool is_at_end) {

@@ -2,16 +2,22 @@
 
 #include "base/text.h"
 
+static bool is_separator(char c) {
+  return c == '/' || c == '_' || c == '-' || c == '.' || c == ' ';
+}
+
 static struct mlt_str next_word(const char **rest) {
-  static const char separators[] = "/_-. ";
-  *rest += strspn(*rest, separators);
-  struct mlt_str word = {*rest, strcspn(*rest, separators)};
-  *rest += word.len;
-  return word;
+  while (is_separator(**rest))
+    ++*rest;
+  const char *start = *rest;
+  while (**rest && !is_separator(**rest))
+    ++*rest;
+  return (struct mlt_str){start, (size_t)(*rest - start)};
 }
 
 static bool is_word(struct mlt_str word, const char *wanted) {
-  return word.len == strlen(wanted) && !strncasecmp(word.at, wanted, word.len);
+  return word.len == strlen(wanted) && (word.at[0] | ' ') == wanted[0] &&
+         !strncasecmp(word.at, wanted, word.len);
 }
 
 static bool means_validation(struct mlt_str word) {

@@ -1,4 +1,5 @@
 /* What a value does to its run. Scalars are the hot path. */
+#include "base/bytes.h"
 #include "model/source.h"
 #include "model/tags.h"
 
@@ -62,11 +63,29 @@ COLD static struct mlt_series *add_series(struct mlt_run *run,
   return series;
 }
 
-static struct mlt_series *find_series(struct mlt_run *run, struct mlt_str tag) {
+__attribute__((noinline)) static struct mlt_series *
+find_series(struct mlt_run *run, struct mlt_str tag) {
   struct mlt_series *series = NULL;
   if (tag.len <= MAX_TAG_BYTES)
     HASH_FIND(hh, run->series, tag.at, tag.len, series);
   return series;
+}
+
+/* Tags are short, and this is quicker than a call of memcmp. */
+static inline bool has_tag(const struct mlt_series *series,
+                           struct mlt_str tag) {
+  uint64_t difference = 0;
+  if (series->tag_len != tag.len)
+    return false;
+  for (size_t i = 0; tag.len < 8 && i < tag.len; i++)
+    difference |= (uint8_t)(series->tag[i] ^ tag.at[i]);
+  if (tag.len >= 8) {
+    size_t last = tag.len - 8;
+    difference = mlt_le64(series->tag + last) ^ mlt_le64(tag.at + last);
+    for (size_t i = 0; i < last; i += 8)
+      difference |= mlt_le64(series->tag + i) ^ mlt_le64(tag.at + i);
+  }
+  return difference == 0;
 }
 
 /* Tags come round in the same order at every step, so guess before hashing. */
@@ -74,7 +93,7 @@ static inline struct mlt_series *series_of(struct mlt_run *run,
                                            const struct mlt_value *value) {
   struct mlt_series *last = run->last_series;
   struct mlt_series *series = last ? last->follower : NULL;
-  if (RARELY(!series || !mlt_str_equal(mlt_series_tag(series), value->tag))) {
+  if (RARELY(!series || !has_tag(series, value->tag))) {
     if (!(series = find_series(run, value->tag)) &&
         !(series = add_series(run, value)))
       return NULL;
@@ -136,8 +155,20 @@ static inline bool should_replace_clock(const struct mlt_run *run,
   return ++series->steps_alone >= 3;
 }
 
-static void tick(struct mlt_source *source, struct mlt_series *series,
-                 const struct mlt_value *value, bool is_first) {
+/* False only if one more advance cannot make it the clock. */
+static inline bool may_be_clock(const struct mlt_run *run,
+                                const struct mlt_series *series, double time) {
+  const struct mlt_series *clock = run->clock;
+  return series == clock ||
+         series->advances >= clock->advances + !!clock->advances ||
+         series->is_aside < clock->is_aside ||
+         time - run->progress->time > ALONE_S;
+}
+
+__attribute__((noinline)) static void tick(struct mlt_source *source,
+                                           struct mlt_series *series,
+                                           const struct mlt_value *value,
+                                           bool is_first) {
   struct mlt_run *run = source->run;
   struct mlt_job *job = run->job;
   struct mlt_tick tick = {.source = source->id,
@@ -163,9 +194,9 @@ static void tick(struct mlt_source *source, struct mlt_series *series,
     mlt_checkpoints_tick(job, &tick);
 }
 
-static inline void follow_step(struct mlt_source *source,
-                               struct mlt_series *series,
-                               const struct mlt_value *value) {
+__attribute__((always_inline)) static inline void
+follow_step(struct mlt_source *source, struct mlt_series *series,
+            const struct mlt_value *value) {
   struct mlt_run *run = source->run;
   bool is_first = RARELY(series->track.source != source->id) &&
                   !mlt_series_switch_track(series, source->id);
@@ -196,8 +227,9 @@ COLD static void note_health(struct mlt_source *source,
 
 /* collectd drops a time that is not after the series' last, and one far in the
  * future would make it drop all that follow. */
-static void send_point(struct mlt_source *source, struct mlt_series *series,
-                       const struct mlt_value *value) {
+__attribute__((noinline)) static void
+send_point(struct mlt_source *source, struct mlt_series *series,
+           const struct mlt_value *value) {
   const struct mlt_context *context = source->run->job->context;
   double time = isnan(value->time) ? source->modified : value->time;
   if (!(time >= 1 && time < context->now.wall + FUTURE_S))
@@ -222,6 +254,13 @@ static void export_value(const struct mlt_source *source,
     output->value(output->context, source->run->path, value);
 }
 
+static inline void keep_point(struct mlt_series *series,
+                              const struct mlt_value *value) {
+  size_t slot = series->points++ % MLT_RECENT_POINTS;
+  series->recent[slot].step = series->track.step = value->step;
+  series->recent[slot].value = value->number;
+}
+
 static inline void on_point(struct mlt_source *source,
                             struct mlt_series *series,
                             const struct mlt_value *value) {
@@ -242,9 +281,7 @@ static inline void on_point(struct mlt_source *source,
     return;
 
   follow_step(source, series, value);
-  size_t slot = series->points++ % MLT_RECENT_POINTS;
-  series->recent[slot].step = value->step;
-  series->recent[slot].value = value->number;
+  keep_point(series, value);
   bool is_finite = isfinite(value->number);
   if (RARELY(!is_finite || series->taint.is_tainted))
     note_health(source, series, value, is_finite);
@@ -255,10 +292,15 @@ static inline void on_point(struct mlt_source *source,
     mlt_series_sample(series, job->context->config, value->number);
   if (job->context->config->all_points && is_finite && series->is_selected)
     send_point(source, series, value);
+  source->is_plain = !source->is_known && !job->context->output->value &&
+                     !job->context->config->all_points;
+  series->is_plain =
+      !series->taint.is_tainted && !series->ends_job && !series->is_sampled;
 }
 
-static void on_histogram(struct mlt_source *source, struct mlt_series *series,
-                         const struct mlt_value *value) {
+COLD static void on_histogram(struct mlt_source *source,
+                              struct mlt_series *series,
+                              const struct mlt_value *value) {
   export_value(source, value);
   if (!series || source->is_repeating)
     return;
@@ -270,8 +312,8 @@ static void on_histogram(struct mlt_source *source, struct mlt_series *series,
   follow_step(source, series, value);
 }
 
-void mlt_source_on_value(struct mlt_observer *observer,
-                         const struct mlt_value *value) {
+__attribute__((noinline)) static void
+on_any_value(struct mlt_observer *observer, const struct mlt_value *value) {
   struct mlt_source *source = mlt_source_of(observer);
   struct mlt_run *run = source->run;
   struct mlt_series *series = series_of(run, value);
@@ -285,6 +327,32 @@ void mlt_source_on_value(struct mlt_observer *observer,
   else if (series && (series->graph_flags & MLT_PROFILE) &&
            value->shape == MLT_SHAPE_PROFILE && !source->is_repeating)
     run->profile_s = value->number;
+}
+
+/* Nearly every value is the next point of the expected tag, and asks nothing of
+ * on_point but to be kept. Here that is done without a call. */
+void mlt_source_on_value(struct mlt_observer *observer,
+                         const struct mlt_value *value) {
+  struct mlt_source *source = mlt_source_of(observer);
+  struct mlt_run *run = source->run;
+  struct mlt_series *series =
+      source->is_plain ? run->last_series->follower : NULL;
+  if (RARELY(!series || !series->is_plain || value->shape != MLT_SHAPE_NUMBER ||
+             !isfinite(value->number) || series->track.source != source->id ||
+             value->step <= series->track.step ||
+             may_be_clock(run, series, value->time) ||
+             !mlt_checkpoints_pass(run->job->checkpoints, source->saved,
+                                   value->step) ||
+             !has_tag(series, value->tag))) {
+    on_any_value(observer, value);
+    return;
+  }
+  run->last_series = series;
+  source->at.count++;
+  series->advances++;
+  series->steps_alone = 0;
+  series->track.time = value->time;
+  keep_point(series, value);
 }
 
 bool mlt_source_ignores(struct mlt_observer *observer, struct mlt_str tag) {
