@@ -2,6 +2,7 @@
 
 #include "base/containers.h"
 
+#include <sanitizer/asan_interface.h> /* no-ops in a plain build */
 #include <stdalign.h>
 #include <stdatomic.h>
 
@@ -54,6 +55,7 @@ void mlt_arena_reset(struct mlt_arena *arena) {
     free_blocks(kept->older);
     kept->older = NULL;
     kept->used = 0;
+    ASAN_POISON_MEMORY_REGION(kept->data, kept->size);
     arena->bytes = kept->size;
   } else {
     free_blocks(kept);
@@ -68,11 +70,12 @@ void mlt_arena_seal(struct mlt_arena *arena) {
 
 size_t mlt_arena_bytes(const struct mlt_arena *arena) { return arena->bytes; }
 
-static void *allocate(void *context, size_t size) {
+static void *allocate(void *context, size_t asked) {
   struct mlt_arena *arena = context;
-  if (size > arena->max_bytes)
+  if (asked > arena->max_bytes)
     return NULL;
-  size = (size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+  size_t size =
+      (asked + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
   struct block *block = arena->newest;
   if (!block || block->size - block->used < size) {
     size_t usual =
@@ -82,11 +85,14 @@ static void *allocate(void *context, size_t size) {
         !(block = malloc(sizeof *block + block_size)))
       return NULL;
     *block = (struct block){.older = arena->newest, .size = block_size};
+    ASAN_POISON_MEMORY_REGION(block->data, block_size);
     arena->newest = block;
     arena->bytes += block_size;
   }
+  char *memory = block->data + block->used;
   block->used += size;
-  return block->data + block->used - size;
+  ASAN_UNPOISON_MEMORY_REGION(memory, asked);
+  return memory;
 }
 
 void *mlt_arena_zeroed(struct mlt_arena *arena, size_t count, size_t size) {

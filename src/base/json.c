@@ -167,7 +167,9 @@ static bool feed_python(yajl_handle parser, struct mlt_str text) {
     if (at == end)
       return feed(parser, fed, end);
     const char *after = at + strlen(words[which].word);
-    if (!is_in_string(&followed, at, &inside)) {
+    /* What follows mostly settles it, without following every quote. */
+    if ((after == end || strchr(",]} \t\r\n", *after)) &&
+        !is_in_string(&followed, at, &inside)) {
       if (!feed(parser, fed, at) ||
           !feed(parser, number, number + strlen(number)))
         return false;

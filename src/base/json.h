@@ -2,7 +2,7 @@
  * any size, and a cap on depth. No tree is built. */
 #ifndef MLT_JSON_H
 #define MLT_JSON_H
-#include "base/text.h"
+#include "base/number.h"
 
 enum { MLT_JSON_MAX_DEPTH = 64, MLT_JSON_MAX_PATH = 4096 };
 

@@ -1,6 +1,5 @@
 #include "base/text.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -35,30 +34,6 @@ int64_t mlt_str_digits(struct mlt_str *rest) {
     value = value * 10 + (uint64_t)(rest->at[len] - '0');
   *rest = mlt_str_from(*rest, len);
   return len == 0 || len > 18 ? -1 : (int64_t)value;
-}
-
-bool mlt_str_number(struct mlt_str text, double *out) {
-  char copy[512]; /* a double written out in full has 309 digits */
-  if (text.len == 0 || text.len >= sizeof copy)
-    return false;
-  mlt_str_copy(copy, sizeof copy, text);
-  char *end;
-  *out = strtod(copy, &end);
-  return end == copy + text.len;
-}
-
-bool mlt_str_integer(struct mlt_str text, int64_t *out) {
-  struct mlt_str rest = text;
-  int64_t digits = mlt_str_digits(&rest);
-  double number;
-  if (digits >= 0 && rest.len == 0)
-    *out = digits;
-  else if (mlt_str_number(text, &number) && fabs(number) < 0x1p63 &&
-           number == trunc(number))
-    *out = (int64_t)number;
-  else
-    return false;
-  return true;
 }
 
 char *mlt_str_dup(struct mlt_str text) {

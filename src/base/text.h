@@ -41,10 +41,6 @@ struct mlt_str mlt_str_base(struct mlt_str path);
 struct mlt_str mlt_str_line(struct mlt_str *rest);
 /* Takes up to 18 digits off the front of `rest`; -1 if it has none, or more. */
 int64_t mlt_str_digits(struct mlt_str *rest);
-/* Reads the whole of `text` as a number, nan and inf included. */
-bool mlt_str_number(struct mlt_str text, double *out);
-/* Likewise a whole number that fits, written as 12 or as 12.0. */
-bool mlt_str_integer(struct mlt_str text, int64_t *out);
 /* A terminated copy on the heap, or NULL. */
 char *mlt_str_dup(struct mlt_str text);
 /* A terminated copy in `out`, cut to fit. */

@@ -1,6 +1,7 @@
 /* The mltrain command: the plugin's engine, run once over a directory. */
 #ifndef MLT_CLI_H
 #define MLT_CLI_H
+#include "base/number.h"
 #include "engine/engine.h"
 
 #include <stdio.h>

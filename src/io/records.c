@@ -159,6 +159,27 @@ static int read_large(struct mlt_window *window, uint64_t len) {
   return status < 0 ? status : MLT_TAIL_MORE;
 }
 
+/* Whether the file ends in a small record that begins after the offset. */
+static bool ends_in_record(struct mlt_window *window) {
+  uint64_t size = window->feed->size;
+  size_t len =
+      (size_t)MLT_MIN(size - window->tail->offset - 1, (uint64_t)LARGE_RECORD);
+  struct mlt_str end = mlt_window_at(window, size - len, len);
+  for (size_t at = 0; end.len >= len && at + HEADER + FOOTER <= len; at++)
+    if (mlt_le64(end.at + at) == len - at - HEADER - FOOTER &&
+        mlt_crc32c_sealed_span(end.at + at, len - at, len))
+      return true;
+  return false;
+}
+
+/* The file ends inside this record, as a live file does. But a writer that ran
+ * out of disk in the middle of it may have gone on with the next ones. */
+static int on_unfinished(struct mlt_window *window) {
+  if (!ends_in_record(window))
+    return MLT_TAIL_END;
+  return on_damage(window, HEADER, "a record was cut short");
+}
+
 static int read_record(struct mlt_window *window) {
   struct mlt_tail *tail = window->tail;
   struct mlt_str seen = mlt_window_at(window, tail->offset, HEADER);
@@ -169,7 +190,7 @@ static int read_record(struct mlt_window *window) {
                          : on_damage(window, HEADER, "bad length");
   uint64_t len = mlt_le64(seen.at);
   if (tail->offset + HEADER + len + FOOTER > window->feed->size)
-    return MLT_TAIL_END;
+    return on_unfinished(window);
   return len < LARGE_RECORD ? read_whole(window, (size_t)len)
                             : read_large(window, len);
 }

@@ -1,10 +1,10 @@
 #include "model/sampler.h"
 
+#include "base/number.h"
 #include "model/names.h"
 
 #include <float.h>
 #include <math.h>
-#include <stdio.h>
 
 /* The room in a type instance for "_mean", and for "_LOW_HIGH". */
 enum { FIGURE_ROOM = 5, EDGE_SIZE = 14, EDGES_ROOM = 2 * EDGE_SIZE };
@@ -90,8 +90,8 @@ void mlt_sampler_report(struct mlt_sampler *sampler,
 
 /* 0.001 is "0p001": a dot is a level to Graphite. */
 static void spell_edge(char out[EDGE_SIZE], double edge) {
-  char text[32];
-  snprintf(text, sizeof text, "%g", edge == DBL_MAX ? INFINITY : edge);
+  char text[MLT_NUMBER_SIZE];
+  mlt_number_text(text, edge == DBL_MAX ? INFINITY : edge, 6);
   size_t len = 0;
   for (const char *at = text; *at && len + 1 < EDGE_SIZE; at++)
     if (*at != '+')
