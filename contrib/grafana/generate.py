@@ -1,0 +1,217 @@
+#!/usr/bin/python3
+"""Writes the dashboards beside this file: each once for Graphite and once for InfluxDB.
+
+Graphite: two variables follow write_graphite's options. "prefix" is its Prefix; "separator"
+is "." with SeparateInstances and "-" without. They start as in examples/graphite.conf; for
+write_graphite's own defaults, empty the first and choose "-". AlwaysAppendDS and UseTags
+must be false, with no Postfix.
+
+InfluxDB: version 1 and InfluxQL, fed by collectd's network plugin.
+"""
+
+import dataclasses
+import json
+import sys
+from pathlib import Path
+from typing import Any, Union
+
+Json = dict[str, Any]
+
+
+@dataclasses.dataclass
+class Panel:
+    title: str
+    description: str
+    plugin: str
+    type: str
+    names: list[str]  # type instances, where * is any text
+    unit: str = "short"
+    is_total: bool = False  # summed over hosts and instances
+    is_increase: bool = False  # of a running count, from one point to the next
+
+
+@dataclasses.dataclass
+class Dashboard:
+    name: str
+    title: str
+    variables: list[str]
+    panels: list[Panel]
+
+
+STATES = ["running", "stalled", "failed", "quiet", "finished"]
+STATE_COLOURS = ["green", "orange", "red", "#8e8e8e", "blue"]
+DASHBOARDS = [
+    Dashboard("fleet", "Training fleet", ["host"], [
+        Panel("Runs by state", "A stalled run's writer is alive; a quiet run's is gone or unseen.",
+              "mltrain", "count", [f"runs_{state}" for state in STATES], is_total=True),
+        Panel("Silence", "Time since each run last made progress.",
+              "mltrain_run", "duration", ["silence"], "s"),
+        Panel("Goodput", "The share of each run's time that went into new steps.",
+              "mltrain_run", "percent", ["goodput"], "percent"),
+        Panel("Step time", "From the times in each run's own files.",
+              "mltrain_run", "duration", ["step"], "s"),
+        Panel("Checkpoint age", "The work that a crash now would lose.",
+              "mltrain_checkpoint", "duration", ["age"], "s"),
+        Panel("NaN and Inf", "Logged values that were not finite, so far.",
+              "mltrain_run", "count", ["nonfinite"]),
+    ]),
+    Dashboard("run", "Training run", ["host", "run", "tag"], [
+        Panel("Loss", "Every scalar with loss in its name. A NaN or Inf is counted, not drawn.",
+              "mltrain_scalar", "gauge", ["*loss*", "*Loss*"], "none"),
+        Panel("Scalars", "Those chosen under tag.", "mltrain_scalar", "gauge", ["$tag"], "none"),
+        Panel("Step time", "Percentiles of recent steps.",
+              "mltrain_sampler", "gauge", ["step_p50", "step_p95", "step_p99"], "s"),
+        Panel("Steps by duration", "A bucket's name gives its edges in seconds: 0p1 is 0.1.",
+              "mltrain_sampler", "bucket", ["step_*"], is_increase=True),
+        Panel("Checkpoint age", "Time since the last whole checkpoint.",
+              "mltrain_checkpoint", "duration", ["age"], "s"),
+        Panel("Unsaved steps", "Steps since the last whole checkpoint.",
+              "mltrain_checkpoint", "count", ["unsaved_steps"]),
+        Panel("Step", "The run's newest step.", "mltrain_run", "count", ["step"]),
+        Panel("Trouble", "Restarts, and logged values that were not finite, so far.",
+              "mltrain_run", "count", ["restarts", "nonfinite"]),
+    ]),
+    Dashboard("health", "Training monitor's health", ["host"], [
+        Panel("Poll time", "For each Directory. It should stay well under the Interval.",
+              "mltrain", "duration", ["poll"], "s"),
+        Panel("Backlog", "Bytes written and not yet read.",
+              "mltrain", "bytes", ["backlog"], "bytes"),
+        Panel("Runs not reported", "Still being read, retired, or left to another collector.",
+              "mltrain", "count", ["runs_loading", "runs_retired", "runs_elsewhere"]),
+        Panel("Losses", "collectd's log says what was damaged, denied, dropped or hidden.",
+              "mltrain", "count", ["damaged_records", "denials", "drops", "hidden"]),
+        Panel("File system calls", "From one point to the next.",
+              "mltrain", "count", ["file_calls"], is_increase=True),
+        Panel("Tracebacks", "For each Sink; empty if there is none.",
+              "mltrain", "count", ["queued", "sent", "dropped"]),
+    ]),
+]
+
+
+def legend_parts(dashboard: Dashboard, panel: Panel) -> list[str]:
+    if panel.is_total:
+        return ["type_instance"]
+    if "run" in dashboard.variables:
+        return ["instance", "type_instance"]
+    return ["host", "instance"] + ["type_instance"] * (len(panel.names) > 1)
+
+
+class Graphite:
+    name, title, everything = "graphite", "Graphite", "*"
+    extra_variables: list[Json] = [
+        {"name": "prefix", "type": "textbox", "description": "write_graphite's Prefix",
+         "query": "collectd.", "current": {"text": "collectd.", "value": "collectd."}},
+        {"name": "separator", "type": "custom",
+         "description": "A dot if write_graphite has SeparateInstances, otherwise a dash",
+         "query": ".,-", "current": {"text": ".", "value": "."},
+         "options": [{"text": each, "value": each, "selected": each == "."} for each in ".-"]}]
+    variables = {
+        "host": ("${prefix}*", "/^(?!carbon$)(.*)/"),
+        "run": ("${prefix}$host.mltrain_run${separator}*", "/^(?:mltrain_run-)?(.*)/"),
+        "tag": ("${prefix}$host.mltrain_scalar${separator}$run.gauge${separator}*",
+                "/^(?:gauge-)?(.*)/")}
+
+    def target(self, dashboard: Dashboard, panel: Panel) -> Json:
+        run = "$run" if "run" in dashboard.variables else "*"
+        names = panel.names[0] if len(panel.names) == 1 else "{" + ",".join(panel.names) + "}"
+        query = ("${prefix}$host." + panel.plugin + "${separator}" + run
+                 + "." + panel.type + "${separator}" + names)
+        if panel.is_total:
+            query = f"aliasSub(groupByNode({query}, -1, 'sum'), '^{panel.type}-', '')"
+        else:
+            groups = {"host": r"\1", "instance": r"\2", "type_instance": r"\3"}
+            legend = " ".join(groups[part] for part in legend_parts(dashboard, panel))
+            if panel.is_increase:
+                query = f"nonNegativeDerivative({query})"
+            pattern = f"^.*?([^.(]*)[.]{panel.plugin}[-.]([^.]*)[.]{panel.type}[-.]([^)]*).*"
+            query = f"aliasSub({query}, '{pattern}', '{legend}')"
+        return {"target": query, "textEditor": True}
+
+
+class Influx:
+    name, title, everything = "influxdb", "InfluxDB", ".*"
+    extra_variables: list[Json] = []
+    variables = {
+        "host": ('SHOW TAG VALUES FROM "mltrain_value" WITH KEY = "host"', ""),
+        "run": ('SHOW TAG VALUES FROM "mltrain_run_value" WITH KEY = "instance" '
+                'WHERE "host" =~ /^$host$/', ""),
+        "tag": ('SHOW TAG VALUES FROM "mltrain_scalar_value" WITH KEY = "type_instance" '
+                'WHERE "host" =~ /^$host$/ AND "instance" =~ /^$run$/', "")}
+
+    def target(self, dashboard: Dashboard, panel: Panel) -> Json:
+        source = "seconds" if panel.type == "duration" else "value"  # as types.db names it
+        names = "|".join(panel.names).replace("*", ".*")
+        run = ' AND "instance" =~ /^$run$/' if "run" in dashboard.variables else ""
+        value = 'non_negative_difference(last("value"))' if panel.is_increase else 'last("value")'
+        query = (f'SELECT {value} AS "value" FROM "{panel.plugin}_{source}" '
+                 f'WHERE "host" =~ /^$host$/{run} AND "type" = \'{panel.type}\' '
+                 f'AND "type_instance" =~ /^({names})$/ AND $timeFilter '
+                 'GROUP BY time($__interval), "host", "instance", "type_instance"')
+        if panel.is_total:
+            query = (f'SELECT sum("value") FROM ({query}) WHERE $timeFilter '
+                     'GROUP BY time($__interval), "type_instance"')
+        legend = " ".join(f"$tag_{part}" for part in legend_parts(dashboard, panel))
+        return {"query": query, "rawQuery": True, "resultFormat": "time_series", "alias": legend}
+
+
+Store = Union[Graphite, Influx]
+
+
+def data_source(store: Store) -> Json:
+    return {"type": store.name, "uid": "${datasource}"}
+
+
+def variable_json(store: Store, dashboard: Dashboard, name: str) -> Json:
+    query, regex = store.variables[name]
+    variable = {"name": name, "type": "query", "datasource": data_source(store), "query": query,
+                "regex": regex, "refresh": 2, "sort": 1, "multi": True}
+    if name == "run":
+        variable["description"] = "Keras writes three: choose the job, its train and validation"
+    elif name == "host" and "run" in dashboard.variables:
+        variable["multi"] = False
+    else:
+        variable.update(includeAll=True, allValue=store.everything,
+                        current={"text": "All", "value": "$__all"})
+    return variable
+
+
+def panel_json(store: Store, dashboard: Dashboard, index: int, panel: Panel) -> Json:
+    look: Json = {"spanNulls": 180_000, "showPoints": "auto"}
+    if panel.is_total or panel.type == "bucket":
+        look.update(drawStyle="bars", fillOpacity=80, stacking={"mode": "normal"})
+    colours = [{"matcher": {"id": "byName", "options": f"runs_{state}"},
+                "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": colour}}]}
+               for state, colour in zip(STATES, STATE_COLOURS) if panel.is_total]
+    return {
+        "id": index + 1, "type": "timeseries", "title": panel.title,
+        "description": panel.description, "datasource": data_source(store), "interval": "10s",
+        "gridPos": {"x": index % 2 * 12, "y": index // 2 * 8, "w": 12, "h": 8},
+        "fieldConfig": {"defaults": {"unit": panel.unit, "custom": look}, "overrides": colours},
+        "targets": [{"refId": "A", **store.target(dashboard, panel)}]}
+
+
+def dashboard_json(store: Store, dashboard: Dashboard) -> Json:
+    tag = f"mltrain-{store.name}"
+    return {
+        "uid": f"{tag}-{dashboard.name}", "title": f"{dashboard.title} ({store.title})",
+        "tags": [tag], "links": [{"type": "dashboards", "tags": [tag], "keepTime": True}],
+        "schemaVersion": 36, "time": {"from": "now-6h", "to": "now"}, "refresh": "1m",
+        "graphTooltip": 1,
+        "templating": {"list": [
+            {"name": "datasource", "type": "datasource", "query": store.name},
+            *store.extra_variables,
+            *(variable_json(store, dashboard, name) for name in dashboard.variables)]},
+        "panels": [panel_json(store, dashboard, index, panel)
+                   for index, panel in enumerate(dashboard.panels)]}
+
+
+def main(directory: Path) -> None:
+    stores: list[Store] = [Graphite(), Influx()]
+    for store in stores:
+        for dashboard in DASHBOARDS:
+            text = json.dumps(dashboard_json(store, dashboard), indent=2)
+            (directory / f"{store.name}-{dashboard.name}.json").write_text(text + "\n")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent)

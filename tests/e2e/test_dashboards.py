@@ -1,0 +1,183 @@
+"""Every query of the Grafana dashboards, against real stores that a real collectd feeds.
+
+Grafana is not run: expand() fills in variables as its data sources do.
+"""
+import itertools
+import json
+import re
+import subprocess
+import sys
+import urllib.parse
+import urllib.request
+
+import pytest
+
+from daemons import SOURCE, Collectd, Daemon, copy_case, free_port, listens, wait_for
+from events import EventFile
+
+GRAFANA = SOURCE / "contrib/grafana"
+DASHBOARDS = ("fleet", "run", "health")
+
+
+class GraphiteWeb(Daemon):
+    def __init__(self, directory, carbon):
+        super().__init__(directory)
+        self.carbon, self.port = carbon, free_port()
+
+    def start(self):
+        (self.directory / "test_settings.py").write_text(f"""
+SECRET_KEY = "test"
+TIME_ZONE = "UTC"
+GRAPHITE_ROOT = "/usr/share/graphite-web"
+CONF_DIR = STORAGE_DIR = LOG_DIR = "{self.directory}"
+WHISPER_DIR = "{self.carbon.whisper}"
+STANDARD_DIRS = [WHISPER_DIR]
+CARBONLINK_HOSTS = ["127.0.0.1:{self.carbon.query_port}"]
+""")
+        settings = {"GRAPHITE_SETTINGS_MODULE": "test_settings", "PYTHONPATH": self.directory}
+        self.spawn(["graphite-manage", "migrate"], **settings)
+        assert self.process.wait(60) == 0, self.log()
+        self.spawn(["graphite-manage", "runserver", "--noreload", f"127.0.0.1:{self.port}"],
+                   **settings)
+        wait_for(lambda: listens(self.port), "graphite-web")
+
+    def get(self, path, **parameters):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        query = urllib.parse.urlencode(parameters)
+        with direct.open(f"http://127.0.0.1:{self.port}/{path}?{query}", timeout=30) as answer:
+            return answer.read()
+
+
+@pytest.fixture
+def web(tmp_path, carbon):
+    carbon.whisper.mkdir(exist_ok=True)
+    with GraphiteWeb(tmp_path / "web", carbon) as server:
+        yield server
+
+
+def expand(query, variables):
+    return re.sub(r"\$\{(\w+)\}|\$(\w+)", lambda name: variables[name[1] or name[2]], query)
+
+
+class GraphiteSource:
+    name = "graphite"
+
+    def __init__(self, web, **chosen):
+        self.web, self.given = web, chosen
+
+    def several(self, values):
+        return "{" + ",".join(values) + "}"
+
+    def choices(self, query):
+        return [node["text"] for node in json.loads(self.web.get("metrics/find", query=query))]
+
+    def lines(self, target, variables):
+        answer = self.web.get("render", target=expand(target["target"], variables),
+                              format="json", noCache=1, **{"from": "-2min"})
+        return {line["target"]: [value for value, _ in line["datapoints"]]
+                for line in json.loads(answer)}
+
+
+class InfluxSource:
+    name = "influxdb"
+    given = {"timeFilter": "time >= now() - 2m", "__interval": "1s"}
+
+    def __init__(self, influx):
+        self.influx = influx
+
+    def several(self, values):
+        return "(" + "|".join(values) + ")"
+
+    def choices(self, query):
+        return [value for series in self.influx.query(query) for _, value in series["values"]]
+
+    def lines(self, target, variables):
+        return {expand(target["alias"], {f"tag_{k}": v for k, v in series["tags"].items()}):
+                [value for _, value in series["values"]]
+                for series in self.influx.query(expand(target["query"], variables))}
+
+
+def draw(source, name):
+    """{variable: its choices, panel: {legend: newest value}}, with every choice selected."""
+    dashboard = json.loads((GRAFANA / f"{source.name}-{name}.json").read_text())
+    variables, drawn = dict(source.given), {}
+    for variable in dashboard["templating"]["list"]:
+        if variable["type"] == "query":
+            texts = source.choices(expand(variable["query"], variables))
+            matches = (re.search(variable["regex"][1:-1] or "(.*)", text) for text in texts)
+            drawn[variable["name"]] = choices = {match[1] for match in matches if match}
+            variables[variable["name"]] = variable.get("allValue") or source.several(choices)
+        elif "current" in variable:
+            variables.setdefault(variable["name"], variable["current"]["value"])
+    for panel in dashboard["panels"]:
+        (target,) = panel["targets"]
+        drawn[panel["title"]] = {legend: value
+                                 for legend, values in source.lines(target, variables).items()
+                                 for value in values if value is not None}
+    return drawn
+
+
+EXPECTED = {
+    ("fleet", "host"): {"node1", "node2"},
+    ("fleet", "Runs by state"): {"runs_running": 3, "runs_stalled": 0, "runs_failed": 0,
+                                 "runs_quiet": 0, "runs_finished": 0},
+    ("fleet", "NaN and Inf"): {"node1 team__lr-3": 1, "node2 other": 0, "node2 third": 0},
+    ("run", "run"): {"team__lr-3", "other", "third"},
+    ("run", "tag"): {"train__loss", "accuracy"},
+    ("run", "Loss"): {"team__lr-3 train__loss": 0.25},
+    ("run", "Scalars"): {"team__lr-3 train__loss": 0.25, "team__lr-3 accuracy": 0.75,
+                         "other accuracy": 0.5, "third accuracy": 0.5},
+    ("health", "Backlog"): {"node1 node1": 0, "node2 node2": 0},
+    ("health", "Tracebacks"): {f"{host} sink-team {name}": 0 for host in ("node1", "node2")
+                               for name in ("queued", "sent", "dropped")},
+}
+
+
+def check_dashboards(source, tmp_path, cleanup, writer):
+    """Two hosts train until every query has data, and those in EXPECTED the right data."""
+    run = tmp_path / "node1/team/lr-3"
+    copy_case("tfckpt-saver", run)
+    next(run.glob("events.*")).unlink()
+    main, others = EventFile(run), [EventFile(tmp_path / "node2" / n) for n in ("other", "third")]
+    main.log(1000, accuracy=float("nan"))
+    for host in ("node1", "node2"):
+        cleanup.enter_context(Collectd(tmp_path / f"collectd-{host}", f"""
+Directory "{tmp_path / host}"
+<Sink "team">
+  Address "127.0.0.1:{free_port()}"
+</Sink>""", extra=writer, interval=0.5, host=host))
+
+    steps, wrong = itertools.count(1001), {}
+
+    def is_right(name):
+        step = next(steps)
+        main.log(step, **{"train/loss": 0.25, "accuracy": 0.75})
+        for other in others:
+            other.log(step, accuracy=0.5)
+        wrong[name] = {title: data for title, data in draw(source, name).items()
+                       if not data or data != EXPECTED.get((name, title), data)}
+        return not wrong[name]
+    cleanup.callback(print, "empty or wrong:", wrong)
+    for name in DASHBOARDS:
+        wait_for(lambda: is_right(name), f"the {name} dashboard")
+
+
+def test_graphite_as_the_example_sets_it_up(tmp_path, carbon, web, cleanup):
+    example = (SOURCE / "contrib/examples/graphite.conf").read_text()
+    naming = re.findall(r"(?m)^ *(?:Prefix|Postfix|SeparateInstances|AlwaysAppendDS) .*\n", example)
+    check_dashboards(GraphiteSource(web), tmp_path, cleanup, carbon.writer("".join(naming)))
+
+
+def test_graphite_with_default_names(tmp_path, carbon, web, cleanup):
+    source = GraphiteSource(web, prefix="", separator="-")
+    check_dashboards(source, tmp_path, cleanup, carbon.writer())
+
+
+def test_influxdb(tmp_path, influx, cleanup):
+    check_dashboards(InfluxSource(influx), tmp_path, cleanup, influx.writer())
+
+
+def test_json_is_what_the_generator_writes(tmp_path):
+    subprocess.run([sys.executable, GRAFANA / "generate.py", tmp_path], check=True)
+    assert ({path.name: path.read_text() for path in tmp_path.iterdir()}
+            == {path.name: path.read_text() for path in GRAFANA.glob("*.json")})
