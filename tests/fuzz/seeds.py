@@ -1,0 +1,168 @@
+"""seeds.py DIRECTORY: writes each target's first inputs, cut from tests/data, and a dictionary."""
+import json
+import re
+import struct
+import sys
+from pathlib import Path
+
+TOP = Path(__file__).resolve().parents[2]
+DATA = TOP / "tests/data"
+FILES = sorted(path for path in DATA.rglob("*") if path.is_file())
+SETTINGS = [0, 1 | 32, 2 | 64, 1 | 4 | 8, 16 | 32]  # see tree.c
+
+FRAMES = [["/home/ml/train.py", 52, "<module>", "main()"], ["/usr/lib/python3/q.py", 3, "get", ""]]
+CELL = {"name": "/demo/seconds", "labels": {"phase": "train"}, "num": 2, "sum": 6, "min": 1,
+        "max": 5, "sum_squares": 26, "bucket_limit": [1, 2, 1.7e308], "bucket": [0, 1, 1]}
+RUNNING = {"version": 1, "time": 1798216895.8, "started": 1798213195.2, "state": "running",
+           "stacks": [{"thread": "MainThread", "frames": FRAMES}], "samplers": [CELL]}
+FAILED = {**RUNNING, "state": "failed", "exception": {"text": "KeyError: 1", "frames": FRAMES}}
+STATE = {"version": 1, "ledgers": [{
+    "scope": "runs", "time": 1798216900.5, "acknowledged": ["0123456789abcdef"],
+    "open": [{"job": "a", "run": "a__train", "alert": "stall", "severity": 2}],
+    "marks": [{"file": "f" * 16, "identity": "1" * 16, "position": 40, "count": 1, "time": 2.5}]}]}
+
+
+def records(data):
+    while len(data) >= 16:
+        length, = struct.unpack_from("<Q", data)
+        yield data[12:12 + length]
+        data = data[16 + length:]
+
+
+def varint(data, at):
+    length = next(i for i in range(10) if data[at + i] < 0x80) + 1
+    return sum((byte & 0x7F) << 7 * i for i, byte in enumerate(data[at:at + length])), at + length
+
+
+def short_source(record):
+    """A DebugEvent's source file with only the fields that fit 127 bytes: its path, mostly."""
+    start = at = varint(record, 10)[1]  # after the time and the key
+    while at < len(record):
+        length, body = varint(record, at + 1)
+        if body + length - start > 127:
+            break
+        at = body + length
+    return record[:10] + bytes([at - start]) + record[start:at]
+
+
+def short_json(value):
+    """With two elements to a list, and likewise inside the JSON that Ray nests as text."""
+    if isinstance(value, list):
+        return [short_json(item) for item in (value[:1] + value[1:][-1:])]
+    if isinstance(value, dict):
+        return {key: short_json(item) for key, item in value.items() if key != "config"}
+    if isinstance(value, str) and value.startswith("{"):
+        return json.dumps(short_json(json.loads(value)))
+    return value[:100] if isinstance(value, str) and len(value) > 300 else value
+
+
+def step(head, body=b""):
+    return b"\n@@" + str(head).encode() + b"\n" + body
+
+
+def halves(path, name):
+    """The steps that write the first half of a file, and those that write the rest."""
+    data = path.read_bytes()
+    if "tfevents" in path.name or "tfdbg" in path.name:
+        kept = [short_source(record) if path.suffix == ".source_files" else record
+                for record in records(data)]
+        kept = [record for record in kept if len(record) < 1500][:12 if "tfev" in name else 40]
+        return [b"".join(step("r" + name * (i == 0), record) for i, record in enumerate(part))
+                for part in (kept[:len(kept) // 2], kept[len(kept) // 2:])]
+    if path.name in ("result.json", "metrics.csv"):
+        data = b"".join(data.splitlines(True)[:4 if path.suffix == ".json" else 20])
+        return step("=" + name, data[:len(data) // 2]), step("+" + name, data[len(data) // 2:])
+    if path.name.startswith(("experiment_state", "trainer_state")):
+        data = json.dumps(short_json(json.loads(data))).encode()
+    elif path.suffix == ".h5":
+        data = data[:40] + struct.pack("<Q", 56) + data[48:56]
+    elif path.suffix in (".keras", ".ckpt"):
+        data = data[:2500 if path.suffix == ".ckpt" else 40] + data[-120:]
+    elif path.name not in ("checkpoint", "error.txt", ".tune_metadata") and "snap" not in name:
+        data = data[:8]
+    return b"", step("=" + name, data)
+
+
+def trees(*patterns, without="^$"):
+    """A script for each directory or file that matches, with all that is beneath it."""
+    tops = [top for pattern in patterns for top in sorted(DATA.glob(pattern))]
+    for i, top in enumerate(tops):
+        files = [path for path in FILES if top in (path, *path.parents)
+                 and not re.search(without, path.name)]
+        parts = [halves(path, str(Path("run", *path.relative_to(DATA).parts[1:])))
+                 for path in files]
+        first, second = (b"".join(half) for half in zip(*parts))
+        if top.name.startswith("experiment_state"):  # it is read only for a trial beside it
+            first = b"".join(step(f"=run/{trial.parent.name}/result.json",
+                                  b'{"training_iteration": 1, "timestamp": 1798216900}\n')
+                             for trial in sorted(top.parent.glob("*/result.json")))
+        yield (bytes([SETTINGS[i % len(SETTINGS)]]) + first + step("p10") + second + step("p10")
+               + step("s4000" if i % 2 else "p4000"))
+
+
+def snapshots():
+    name = "=run/mltrain.trainer-01.4711.json"
+    yield (b"\x20" + step(name, json.dumps(RUNNING).encode()) + step("p10") + step("p900")
+           + step(name, json.dumps(FAILED).encode()) + step("p10") + step("-run"))
+
+
+def framings():
+    for settings in range(32):
+        grow = (step("+", b"\xef\xbb\xbfa,b\r\n1,2\r!3\n4") if settings & 1 else
+                step("r", b"one") + step("r9000", b"two") + step("r9000", b"0") + step("r", b"!"))
+        sound = bytes([settings]) + grow + step("h9") + step("p1") + grow + step("p99")
+        yield sound
+        yield sound + step("z40000") + grow + step("p1") + step("o20", b"x") + step("t30") + grow
+
+
+def events():
+    for path in FILES:
+        if "tfevents" in path.name:
+            yield from {len(record): record for record in records(path.read_bytes())
+                        if len(record) < 2000}.values()
+
+
+def texts():
+    yield json.dumps(STATE).encode()
+    yield from (b"mltrain.node.1.json", b"train/loss\ntrain__loss", b"12.0", "é\u202e".encode())
+    for path in FILES:
+        yield path.name.encode()
+        yield path.parent.name.encode()
+        if path.name == ".tune_metadata":
+            yield path.read_bytes()
+
+
+def dictionary():
+    """The words that the readers look for, and numbers that tend to hurt."""
+    source = "".join(path.read_text() for path in (TOP / "src/format").glob("*.c"))
+    words = set(re.findall(r'"([\w./\[\]=: -]{2,40})"', source))
+    words |= {part for word in words for part in word.split("/") if part}
+    words |= {"NaN", "-Infinity", "1e308", "-1e308", "1e-320", "null", "true", "[]", "{}",
+              str(2 ** 63 - 1), str(-2 ** 63), str(1024 - 2 ** 63), str(2 ** 63 - 1024), "9" * 18}
+    raw = [word.encode() for word in sorted(words)] + [step("p10"), step("p4000"), step("s")]
+    raw += [struct.pack("<d", float(n)) for n in ("nan", "inf", "1e308", "-1e308", "1e19")]
+    raw += [b"\xff" * 8 + b"\x7f", b"\x80" * 9 + b"\x01", b"\x81" + b"\x80" * 8 + b"\x01"]
+    return "".join('"' + "".join(f"\\x{byte:02x}" for byte in word) + '"\n' for word in raw)
+
+
+def main(out):
+    targets = {
+        "framing": framings(),
+        "event": events(),
+        "text": texts(),
+        "records": trees("debug-*", "events-*", "torch-*"),
+        "results": [*trees("ray-*/*/result.json", "ray-*/*/error.txt", "ray-*/experiment_state*",
+                           "hf-*/*/trainer_state.json", "lightning-csv/*/*/metrics.csv"),
+                    *snapshots()],
+        "checkpoints": trees("tfckpt-*", "lightning-*", "hf-*", "ray-*-v2", "ray-*/*_0000[01]_*",
+                             without=r"^(params|progress|error|events.*trainer-01$)"),
+    }
+    for target, inputs in targets.items():
+        (out / target).mkdir(parents=True, exist_ok=True)
+        for i, data in enumerate(dict.fromkeys(inputs)):
+            (out / target / str(i)).write_bytes(data)
+    (out / "dictionary").write_text(dictionary())
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

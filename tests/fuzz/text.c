@@ -1,0 +1,106 @@
+/* The same bytes as a file's name, a tag, a run's path, text to show, a pickle
+ * and the state file. */
+#include "format/format.h"
+#include "format/pickle.h"
+#include "io/state.h"
+#include "model/names.h"
+#include "relay/message.h"
+#include "watch.h"
+
+static void as_file_name(struct mlt_str text) {
+  char *name = strndup(text.at, MLT_MIN(text.len, (size_t)NAME_MAX));
+  for (int type = MLT_REGULAR; *name && type <= MLT_SPECIAL; type++) {
+    int order;
+    const struct mlt_format *format = mlt_format_of(name, type, &order);
+    if (format && format->rank)
+      format->rank(mlt_str(name));
+    if (format && format->writer_in_name) {
+      struct mlt_writer writer = format->writer_in_name(mlt_str(name));
+      REQUIRE(writer.pid >= 0);
+      REQUIRE(memmem(name, strlen(name), writer.host.at, writer.host.len));
+    }
+  }
+  free(name);
+}
+
+static void as_series_name(struct mlt_str text) {
+  char name[MLT_NAME_SIZE], other[MLT_NAME_SIZE];
+  REQUIRE(is_safe_name(mlt_name_between(name, "latest_", text, 5, "_mean")));
+  REQUIRE(is_safe_name(mlt_name(name, text)));
+
+  /* Only hashes may collide. */
+  struct mlt_str rest = text, first = mlt_str_line(&rest);
+  if (!strcmp(mlt_name(name, first), mlt_name(other, rest)))
+    REQUIRE(mlt_str_equal(first, rest) || strstr(name, "___"));
+
+  char *path = strndup(text.at, MLT_MIN(text.len, (size_t)PATH_MAX - 1));
+  struct mlt_config config = {.path = "/srv/runs",
+                              .instance = text.len % 2 ? "scratch" : NULL};
+  mlt_run_name(name, &config, path);
+  REQUIRE(is_safe_name(name));
+  free(path);
+}
+
+/* Each buffer is as small as its contract allows. */
+static void as_text(struct mlt_str text) {
+  size_t size = 8 + text.len % 61;
+  char *shown = malloc(size), *repaired = malloc(3 * text.len);
+  char *cut = malloc(MLT_MESSAGE_TEXT_SIZE(size)), *whole = mlt_str_dup(text);
+  REQUIRE(is_printable(mlt_text_printable(shown, size, text)));
+  REQUIRE(is_utf8(mlt_str(mlt_message_text(cut, whole, size))));
+  struct mlt_str valid = {repaired, mlt_text_utf8(repaired, text)};
+  REQUIRE(is_utf8(valid) && is_utf8(text) == mlt_str_equal(valid, text));
+
+  double number;
+  int64_t integer;
+  if (mlt_str_integer(mlt_str_trim(text), &integer))
+    REQUIRE(mlt_str_number(mlt_str_trim(text), &number) &&
+            number == (double)integer);
+  free(shown);
+  free(repaired);
+  free(cut);
+  free(whole);
+}
+
+static void as_pickle(struct mlt_str text) {
+  struct mlt_pickle pickle = {.arena = mlt_arena_create(1 << 20), .rest = text};
+  while (mlt_pickle_next(&pickle)) {
+    struct mlt_str string = pickle.token.text;
+    REQUIRE(!string.len || (string.at >= text.at &&
+                            string.at + string.len <= text.at + text.len));
+  }
+  mlt_arena_release(pickle.arena);
+}
+
+/* The state as we would write it, on the heap; NULL if it is refused. */
+static char *rewritten(struct mlt_str text) {
+  mlt_ledgers ledgers = {0};
+  char why[MLT_WHY_SIZE] = "", *printed;
+  if (mlt_state_parse(text, &ledgers, why) < 0) {
+    REQUIRE(why[0] && ledgers.len == 0);
+    return NULL;
+  }
+  size_t len;
+  FILE *out = open_memstream(&printed, &len);
+  mlt_state_print(out, &ledgers);
+  fclose(out);
+  mlt_state_clear(&ledgers);
+  return printed;
+}
+
+static void as_state_file(struct mlt_str text) {
+  char *once = rewritten(text), *twice = once ? rewritten(mlt_str(once)) : NULL;
+  REQUIRE(!once || twice);
+  free(once);
+  free(twice);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  struct mlt_str text = {(const char *)data, size};
+  as_file_name(text);
+  as_series_name(text);
+  as_text(text);
+  as_pickle(text);
+  as_state_file(text);
+  return 0;
+}
