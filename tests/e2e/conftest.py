@@ -1,7 +1,11 @@
 """Fixtures: the built product, and real daemons on loopback that stop with the test."""
 import contextlib
 import itertools
+import os
+import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +17,15 @@ def runs(tmp_path):
     """The directory to watch."""
     (tmp_path / "runs").mkdir()
     return tmp_path / "runs"
+
+
+@pytest.fixture
+def public():
+    """A directory whose owner the exec plugin can run programs as, which root is not."""
+    with tempfile.TemporaryDirectory() as path:
+        if os.getuid() == 0:
+            shutil.chown(path, "nobody")
+        yield Path(path)
 
 
 @pytest.fixture

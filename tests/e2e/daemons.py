@@ -1,11 +1,13 @@
 """Real collectd, carbon and InfluxDB, each in a directory of its own and on loopback."""
 import collections
+import http.server
 import json
 import os
 import re
 import shutil
 import socket
 import subprocess
+import threading
 import time
 import urllib.parse
 import urllib.request
@@ -38,9 +40,24 @@ def listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def fetch(port, path):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"http://127.0.0.1:{port}{path}", timeout=30) as answer:
+        return answer.read().decode()
+
+
 def copy_case(name, to):
     """Copies a recorded case with new file times, as if it had just been written."""
     return shutil.copytree(DATA / name, to, symlinks=True, copy_function=shutil.copyfile)
+
+
+def watch(directory, *options):
+    """A <Directory> block."""
+    return "\n".join([f'<Directory "{directory}">', *options, "</Directory>\n"])
+
+
+def block(kind, name, *options):
+    return "\n".join([f'<{kind} "{name}">', *options, f"</{kind}>\n"])
 
 
 def sanitizer_environment():
@@ -64,6 +81,9 @@ class Daemon:
 
     def log(self):
         return (self.directory / "output").read_text(errors="backslashreplace")
+
+    def wait_log(self, pattern):
+        return wait_for(lambda: re.search(pattern, self.log()), f"{pattern} in the log")
 
     def __enter__(self):
         try:
@@ -178,6 +198,16 @@ PluginDir "/usr/lib/collectd"
         except AssertionError:
             raise AssertionError(f"{name} is {seen[0]}, not {wanted}") from None
 
+    def wait_values(self, prefix, wanted):
+        """wait_value for each item of a dict, whose keys follow the prefix."""
+        for name, value in wanted.items():
+            self.wait_value(f"{prefix}/{name}", value)
+
+    def instances(self, plugin="mltrain_scalar"):
+        """The runs that have series of this plugin in the cache."""
+        return {name.split("/")[0][len(plugin) + 1:] for name in self.series()
+                if name.startswith(plugin + "-")}
+
     def wait_polls(self, count=3, directory="runs"):
         """Waits for whole polls, so that a test can then say what did not happen."""
         name = f"mltrain-{directory}/count-file_calls"
@@ -191,6 +221,11 @@ PluginDir "/usr/lib/collectd"
         lines = (line for file in sorted(path.parent.glob(path.name + "-????-??-??"))
                  for line in file.read_text().splitlines(keepends=True)[1:])
         return [tuple(map(float, line.split(","))) for line in lines if line.endswith("\n")]
+
+    def wait_points(self, name, count):
+        """With csv=True, the values of a series, once there are at least so many."""
+        wait_for(lambda: len(self.points(name)) >= count, f"{count} points of {name}", 60)
+        return [value for _, value in self.points(name)]
 
     def alerts(self, name=None):
         found = re.findall(r"Notification: severity = (\w+), host = ([^,]*), plugin = mltrain, "
@@ -296,8 +331,35 @@ read-buffer = 4000000
     def query(self, text):
         """The series of the answer, each with "columns", "values" and perhaps "tags"."""
         query = urllib.parse.urlencode({"db": "collectd", "q": text, "epoch": "ns"})
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"http://127.0.0.1:{self.port}/query?{query}", timeout=30) as answer:
-            result = json.load(answer)["results"][0]
+        result = json.loads(fetch(self.port, f"/query?{query}"))["results"][0]
         assert "error" not in result or "database not found" in result["error"], result
         return result.get("series", [])
+
+    def values(self, measurement, **tags):
+        """What is stored with these tags, oldest first."""
+        where = " AND ".join(f"\"{key}\" = '{value}'" for key, value in tags.items())
+        found = self.query(f"SELECT value FROM {measurement} WHERE {where}")
+        return [value for series in found for _, value in series["values"]]
+
+
+class WebServer(http.server.ThreadingHTTPServer):
+    """Keeps the body of every POST in `bodies`, and answers after `delay` seconds."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.server.bodies.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
+            time.sleep(self.server.delay)
+            self.send_response(204)
+            self.end_headers()
+
+        def log_message(self, *arguments):
+            pass
+
+    def __init__(self, delay=0):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.delay, self.bodies, self.url = delay, [], f"http://127.0.0.1:{self.server_port}/"
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def __exit__(self, *error):
+        self.shutdown()
+        self.server_close()

@@ -80,3 +80,7 @@ class EventFile:
 
     def log(self, step, when=None, **values):
         self.append(b"".join(scalar(tag, step, value, when) for tag, value in values.items()))
+
+    def log_many(self, steps, start, spacing=0.001, tag="loss"):
+        """Each step's value is the step."""
+        self.append(b"".join(scalar(tag, step, step, start + step * spacing) for step in steps))
