@@ -1,0 +1,79 @@
+"""CPU time and peak memory of our command, of collectd and of TensorBoard's loader."""
+import collections
+import contextlib
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+import daemons  # noqa: E402
+
+Cost = collections.namedtuple("Cost", "cpu mb idle_cpu files", defaults=(None, None))
+OPEN_FILES = 64
+
+
+def median_of(repeats, measure, *args):
+    """The whole measurement whose CPU time is the median."""
+    return statistics.median_low(measure(*args) for _ in range(repeats))
+
+
+def command(*words):
+    """Runs under a cap on open files. GNU time forks from a small process, as Python does not,
+    so the peak memory is the command's own."""
+    with tempfile.NamedTemporaryFile("r") as report:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        subprocess.run(["/usr/bin/time", "-f", "%M", "-o", report.name, *words], check=True,
+                       stdout=subprocess.DEVNULL, preexec_fn=lambda: resource.setrlimit(
+                           resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES)))
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return Cost(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
+                    int(report.read()) / 1024)
+
+
+def cpu_of(pid, thread_name=""):
+    total = 0
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if (task / "comm").read_text().startswith(thread_name):
+                total += int((task / "schedstat").read_text().split()[0])
+    return total / 1e9
+
+
+def footprint_of(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return (int(status.split("VmHWM:")[1].split()[0]) / 1024,
+            len(list(Path(f"/proc/{pid}/fd").iterdir())))
+
+
+def tensorboard(server, directory):
+    """Its first load and one idle poll. It keeps its default of not verifying checksums."""
+    with subprocess.Popen([server, "--logdir", directory, "--host", "127.0.0.1", "--port", "0",
+                           "--reload", "1", "-v", "--die-after-stdin"], text=True,
+                          stdin=subprocess.PIPE, stderr=subprocess.PIPE) as loader:
+        cycles = (cpu_of(loader.pid) for line in loader.stderr if "Finished load cycle" in line)
+        loaded, polled = next(cycles), next(cycles)
+        mb, files = footprint_of(loader.pid)
+    return Cost(loaded, mb, polled - loaded, files)
+
+
+def collectd(directory, idle=False):
+    """The plugin's worker thread and the whole daemon, with default options and no writer."""
+    name = f"mltrain-{directory.name}/count-file_calls"
+    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(None), \
+            daemons.Collectd(Path(scratch), f'Directory "{directory}"', interval=10) as daemon:
+        pid = daemon.process.pid
+
+        def after_poll(calls_before):
+            while (calls := daemon.value(name)) in (None, calls_before):
+                time.sleep(0.25)  # seldom, since the daemon pays for each question
+            assert daemon.value(f"mltrain-{directory.name}/count-runs_loading") == 0
+            return calls, cpu_of(pid, "mltrain poll"), cpu_of(pid)
+        calls, worker, whole = after_poll(None)
+        _, worker_after, whole_after = after_poll(calls) if idle else (0, worker, whole)
+        mb, files = footprint_of(pid)
+    return (Cost(worker, mb, worker_after - worker, files),
+            Cost(whole, mb, whole_after - whole, files))
