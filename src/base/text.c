@@ -100,6 +100,16 @@ static bool is_control(uint32_t code) {
          (code >= 0x2066 && code <= 0x2069);
 }
 
+size_t mlt_text_until_control(struct mlt_str text, uint32_t *code,
+                              size_t *code_len) {
+  for (size_t at = 0; at < text.len; at += *code_len ? *code_len : 1) {
+    *code_len = decode(mlt_str_from(text, at), code);
+    if (*code_len && *code >= 0x20 && is_control(*code))
+      return at;
+  }
+  return text.len;
+}
+
 char *mlt_text_printable(char *out, size_t size, struct mlt_str text) {
   size_t used = 0, cut = 0; /* cut: the last place where "..." would fit */
   while (text.len) {

@@ -70,6 +70,11 @@ size_t mlt_text_utf8(char *out, struct mlt_str text);
  * fit ends in "...". `size` is at least 8. Returns `out`. */
 char *mlt_text_printable(char *out, size_t size, struct mlt_str text);
 
+/* The length of the valid UTF-8 before the first control code that is not C0.
+ * If there is one, `*code` and `*code_len` describe it. */
+size_t mlt_text_until_control(struct mlt_str text, uint32_t *code,
+                              size_t *code_len);
+
 /* "45 s", "12 min", "3.5 h" or "2.1 d". Returns `out`. */
 enum { MLT_DURATION_SIZE = 16 };
 char *mlt_text_duration(char out[MLT_DURATION_SIZE], double seconds);

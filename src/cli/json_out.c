@@ -2,9 +2,18 @@
 
 #include <math.h>
 
+/* yajl escapes only the C0 codes, and a terminal obeys more. */
 static void print(void *context, const char *text, size_t len) {
   (void)context;
-  fwrite_unlocked(text, 1, len, stdout);
+  for (struct mlt_str rest = {text, len};;) {
+    uint32_t code;
+    size_t code_len, plain = mlt_text_until_control(rest, &code, &code_len);
+    fwrite_unlocked(rest.at, 1, plain, stdout);
+    if (plain == rest.len)
+      return;
+    printf("\\u%04x", (unsigned)code);
+    rest = mlt_str_from(rest, plain + code_len);
+  }
 }
 
 yajl_gen mlt_json_start(void) {

@@ -28,9 +28,7 @@ static void on_log(void *context, enum mlt_level level, const char *message) {
   struct mlt_cli *cli = context;
   cli->warnings += level <= MLT_WARNING;
   /* explain says it all itself, and mlt_load words a missing root better. */
-  if (!cli->output.explain &&
-      (cli->options.watch || cli->config.is_literal ||
-       mlt_config_root(&cli->config).len < strlen(cli->config.path)))
+  if (!cli->output.explain && (cli->options.watch || message[0] == '"'))
     mlt_complain(cli, "%s", message);
 }
 

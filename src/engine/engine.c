@@ -12,7 +12,7 @@ enum { SCRATCH_BYTES = 256 << 20 };
 void mlt_explain(const struct mlt_engine *engine, const char *path,
                  const char *format, ...) {
   const struct mlt_output *output = engine->context.output;
-  if (!output->explain)
+  if (!output->explain || !path)
     return;
   char verdict[512];
   va_list arguments;
@@ -20,11 +20,6 @@ void mlt_explain(const struct mlt_engine *engine, const char *path,
   vsnprintf(verdict, sizeof verdict, format, arguments);
   va_end(arguments);
   output->explain(output->context, mlt_shown(path), verdict);
-}
-
-void mlt_out_of_memory(struct mlt_engine *engine, const char *path) {
-  mlt_drop(&engine->context, &engine->told_memory, path,
-           "out of memory; trying again at the next poll");
 }
 
 static const char *describe(int error) {

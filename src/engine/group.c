@@ -7,6 +7,9 @@
 
 enum { MAX_CLIMB = 2 }; /* from a checkpoint or sub-run up to its run */
 
+static const char *const logs[] = {"logs", "log", "tb", "tensorboard",
+                                   "summaries"};
+
 static bool has_role(const struct mlt_dir *dir, enum mlt_role role) {
   for (size_t i = 0; dir && i < dir->items.len; i++)
     if (dir->items.at[i]->format->role == role)
@@ -68,6 +71,9 @@ static struct mlt_dir *top_of_run(const struct mlt_engine *engine,
        !strcmp(name, "valid") || !strcmp(name, "test")) &&
       (is_run(parent) || has_train_run(parent)))
     return parent;
+  for (size_t i = 0; parent->history && i < MLT_LEN(logs); i++)
+    if (!strcmp(name, logs[i]) || !strcmp(name, "runs"))
+      return parent;
   if (mlt_dir_is_attempt(dir) && above(engine, parent))
     return parent->parent;
   struct mlt_dir *run = parent;
@@ -89,8 +95,7 @@ static struct mlt_dir *job_at(const struct mlt_engine *engine,
 /* Checkpoints belong to the run above them, or to the logs beside them. */
 static struct mlt_dir *top_of_saves(const struct mlt_engine *engine,
                                     struct mlt_dir *dir) {
-  static const char *const logs[] = {"logs", "log", "tb", "tensorboard",
-                                     "summaries"};
+
   struct mlt_dir *at = dir, *top = NULL;
   for (int i = 0; at && !top && i <= MAX_CLIMB; i++, at = above(engine, at)) {
     top = job_at(engine, at);
@@ -165,7 +170,7 @@ static void gather(struct mlt_engine *engine, struct mlt_unit *unit) {
     if (!MLT_RESERVE(unit->items, dir->items.len)) {
       unit->items.len = 0;
       engine->has_changed = true;
-      mlt_out_of_memory(engine, dir->path);
+      mlt_lacks_memory(&engine->context, dir->path);
       return;
     }
     for (size_t k = 0; k < dir->items.len; k++)

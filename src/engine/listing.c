@@ -125,6 +125,17 @@ static int by_name(const void *a, const void *b) {
                 ((const struct entry *)b)->name);
 }
 
+/* The last tenth of MaxDirectories is not for a top-level directory that has
+ * a tenth already, so that one user's data set hides nobody else's runs. */
+static bool has_room(const struct mlt_engine *engine,
+                     const struct mlt_dir *dir) {
+  size_t most = engine->context.config->max.directories;
+  while (dir->depth > 1)
+    dir = dir->parent;
+  bool is_greedy = dir->parent && dir->descendants >= most / 10;
+  return engine->directories < most - (is_greedy ? most / 10 : 0);
+}
+
 /* Both merges keep what a partial listing did not reach. */
 static int merge_children(struct listing *listing, bool is_partial) {
   struct mlt_engine *engine = listing->engine;
@@ -143,8 +154,7 @@ static int merge_children(struct listing *listing, bool is_partial) {
       mlt_dir_free(engine, child);
       continue;
     }
-    if (order > 0 &&
-        engine->directories >= engine->context.config->max.directories)
+    if (order > 0 && !has_room(engine, dir))
       listing->limit = MLT_EDIRECTORIES;
     else if (order > 0 &&
              (child = mlt_dir_create(engine, dir, found->at[k].name)))

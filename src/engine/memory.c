@@ -34,7 +34,7 @@ void mlt_remember_mark(struct mlt_engine *engine, const struct mlt_item *item) {
   if (item->delivered.identity && !engine->is_closing &&
       !add_orphan(engine,
                   (struct mlt_file_mark){key_of(item), item->delivered}))
-    mlt_out_of_memory(engine, item->path);
+    mlt_lacks_memory(&engine->context, item->path);
 }
 
 void mlt_recall_mark(struct mlt_engine *engine, struct mlt_item *item) {
@@ -64,7 +64,7 @@ static bool add_standing(const struct mlt_job *job, struct mlt_ledger *ledger) {
 
 void mlt_remember_alerts(struct mlt_engine *engine, const struct mlt_job *job) {
   if (!add_standing(job, &engine->unclaimed))
-    mlt_out_of_memory(engine, job->path);
+    mlt_lacks_memory(&engine->context, job->path);
   engine->unclaimed.time = engine->context.now.mono;
 }
 

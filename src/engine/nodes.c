@@ -24,6 +24,8 @@ struct mlt_dir *mlt_dir_create(struct mlt_engine *engine,
   dir->depth = parent ? (uint16_t)(parent->depth + 1) : 0;
   dir->phase = (uint8_t)engine->directories++;
   dir->is_unsettled = true;
+  for (struct mlt_dir *above = parent; above; above = above->parent)
+    above->descendants++;
   dir->was_hidden = parent && parent->was_hidden;
   return dir;
 }
@@ -53,6 +55,41 @@ struct mlt_dir *mlt_dir_child(const struct mlt_dir *dir, const char *name) {
                                   sizeof(void *), by_name)
                         : NULL;
   return found ? *found : NULL;
+}
+
+static void leave_entrance(struct mlt_engine *engine, struct mlt_dir *dir) {
+  if (dir->entrance && --dir->entrance->paths == 0) {
+    HASH_DEL(engine->entrances, dir->entrance);
+    free(dir->entrance);
+  }
+  dir->entrance = NULL;
+}
+
+bool mlt_dir_enter(struct mlt_engine *engine, struct mlt_dir *dir,
+                   uint64_t identity) {
+  enum { MAX_PATHS = 4 };
+  if (dir->entrance && dir->entrance->identity == identity)
+    return true;
+  leave_entrance(engine, dir);
+  for (const struct mlt_dir *above = dir->parent; above; above = above->parent)
+    if (above->stamp.identity == identity)
+      return false;
+  struct mlt_entrance *entrance;
+  HASH_FIND(hh, engine->entrances, &identity, sizeof identity, entrance);
+  if (!entrance && (entrance = calloc(1, sizeof *entrance))) {
+    entrance->identity = identity;
+    HASH_ADD(hh, engine->entrances, identity, sizeof identity, entrance);
+  }
+  if (!entrance || !MLT_ADDED(entrance)) {
+    free(entrance);
+    mlt_lacks_memory(&engine->context, dir->path);
+    return false;
+  }
+  if (entrance->paths == MAX_PATHS)
+    return false;
+  entrance->paths++;
+  dir->entrance = entrance;
+  return true;
 }
 
 void mlt_item_reset(struct mlt_item *item) {
@@ -91,6 +128,9 @@ void mlt_dir_free(struct mlt_engine *engine, struct mlt_dir *dir) {
   for (size_t i = 0; i < dir->items.len; i++)
     mlt_item_free(engine, dir->items.at[i]);
   mlt_item_free(engine, dir->history);
+  for (struct mlt_dir *above = dir->parent; above; above = above->parent)
+    above->descendants--;
+  leave_entrance(engine, dir);
   engine->directories--;
   free(dir->children.at);
   free(dir->items.at);

@@ -54,7 +54,7 @@ static void read_item(struct mlt_engine *engine, struct mlt_unit *unit,
     return;
   if (!source_of(unit, item) || (history && !source_of(unit, history))) {
     item->wants_visit = true;
-    mlt_out_of_memory(engine, item->path);
+    mlt_lacks_memory(&engine->context, item->path);
     return;
   }
   *budget -= VISIT_BYTES;

@@ -20,14 +20,6 @@ static uint32_t stride_of(const struct mlt_engine *engine,
   return dir->children.len ? MLT_SLOW_STRIDE : MLT_RETIRED_STRIDE;
 }
 
-/* Whether this entry is another way into a directory that we are inside. */
-static bool is_loop(const struct mlt_dir *dir, const struct mlt_stamp *stamp) {
-  for (const struct mlt_dir *above = dir->parent; above; above = above->parent)
-    if (above->stamp.identity == stamp->identity)
-      return true;
-  return false;
-}
-
 static bool means_gone(int status) {
   return status == -ENOENT || status == -ENOTDIR || status == -ELOOP;
 }
@@ -39,8 +31,11 @@ static bool refresh(struct mlt_engine *engine, struct mlt_dir *dir) {
   int status = mlt_root_stat(&engine->root, dir->path, &stamp);
   if (status == 0 && stamp.type != MLT_DIRECTORY)
     status = -ENOTDIR;
-  if (status == 0 && engine->root.follow_symlinks && is_loop(dir, &stamp)) {
-    mlt_explain(engine, dir->path, "left: a link to a directory above it");
+  if (status == 0 && engine->root.follow_symlinks &&
+      !mlt_dir_enter(engine, dir, stamp.identity)) {
+    mlt_explain(engine, dir->path,
+                "left: a link to a directory above it, or to one that is "
+                "already read by four paths");
     dir->is_unsettled = false;
     return false;
   }
@@ -82,7 +77,7 @@ static void walk(struct mlt_engine *engine, struct mlt_dir *dir) {
     dir->has_live_below |= dir->children.at[i]->has_live_below;
   }
   if (dir->experiment && !MLT_PUSH(engine->experiments, dir))
-    mlt_out_of_memory(engine, dir->path);
+    mlt_lacks_memory(&engine->context, dir->path);
 }
 
 static void on_root_error(struct mlt_engine *engine, int status) {
@@ -91,10 +86,10 @@ static void on_root_error(struct mlt_engine *engine, int status) {
     engine->root_failed = context->now.mono;
   if (status == -ENOENT && engine->root_error != ENOENT) {
     engine->root_error = ENOENT;
-    mlt_log(context, MLT_WARNING, engine->root_path,
+    mlt_log(context, MLT_WARNING, NULL,
             "no such directory; it will be read when it appears");
   }
-  mlt_set_error(engine, engine->root_path, &engine->root_error, status);
+  mlt_set_error(engine, NULL, &engine->root_error, status);
   if (status != -ENOENT)
     mlt_note_hidden(engine, engine->root_path, -status);
   context->sighted_since = context->now.mono;
@@ -119,7 +114,7 @@ void mlt_scan(struct mlt_engine *engine) {
     mlt_root_close(&engine->root);
     return;
   }
-  mlt_set_error(engine, engine->root_path, &engine->root_error, 0);
+  mlt_set_error(engine, NULL, &engine->root_error, 0);
   walk(engine, engine->tree);
   if (engine->has_changed)
     mlt_group(engine);

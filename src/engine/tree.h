@@ -39,10 +39,12 @@ struct mlt_dir {
   struct mlt_unit *unit;       /* that its items belong to */
   struct mlt_unit *headed;     /* that has it as its top */
   struct mlt_run *run;
+  struct mlt_entrance *entrance; /* with FollowSymlinks, once entered */
   const char *name;
   struct mlt_stamp stamp;
   double changed; /* monotonic */
   uint32_t next_listing;
+  uint32_t descendants;
   uint16_t depth;
   uint8_t phase;     /* spreads the polls at which idle ones are due */
   int error;         /* why it cannot be listed, or not in full */
@@ -50,6 +52,13 @@ struct mlt_dir {
   bool was_hidden;   /* so what we find in it may be old */
   bool is_checkpoint, has_live_below, is_told;
   char path[];
+};
+
+/* A real directory, and how many paths lead into it. */
+struct mlt_entrance {
+  UT_hash_handle hh;
+  uint64_t identity;
+  unsigned paths;
 };
 
 /* A job as the engine sees it, whether its model is in memory or not. */
@@ -82,6 +91,7 @@ struct mlt_engine {
   struct mlt_unit *units, *queue;
   MLT_ARRAY(struct mlt_dir *) experiments; /* found by the current scan */
   struct mlt_orphan *orphans;
+  struct mlt_entrance *entrances;
   struct mlt_ledger unclaimed; /* open items; its time is monotonic */
   struct mlt_arena *scratch;
   mlt_buffer buffer;
@@ -91,7 +101,7 @@ struct mlt_engine {
   char hidden_example[256];
   uint32_t poll;
   int root_error;
-  bool has_changed, is_closing, told_memory;
+  bool has_changed, is_closing;
 };
 
 static inline bool mlt_proceed(const struct mlt_engine *engine) {
@@ -110,7 +120,6 @@ static inline bool mlt_is_tailed(const struct mlt_item *item) {
 MLT_PRINTF(3)
 void mlt_explain(const struct mlt_engine *engine, const char *path,
                  const char *format, ...);
-void mlt_out_of_memory(struct mlt_engine *engine, const char *path);
 /* Logs and counts a change of `*error`. Limits have errnos of their own. */
 void mlt_set_error(struct mlt_engine *engine, const char *path, int *error,
                    int status);
@@ -130,6 +139,10 @@ struct mlt_item *mlt_item_create(struct mlt_engine *engine, struct mlt_dir *dir,
                                  const char *name,
                                  const struct mlt_format *format);
 struct mlt_dir *mlt_dir_child(const struct mlt_dir *dir, const char *name);
+/* With FollowSymlinks: false if it is a way back up, or one way too many into
+ * the same directory. A few links could otherwise make a tree of any size. */
+bool mlt_dir_enter(struct mlt_engine *engine, struct mlt_dir *dir,
+                   uint64_t identity);
 void mlt_dir_free(struct mlt_engine *engine, struct mlt_dir *dir);
 void mlt_item_free(struct mlt_engine *engine, struct mlt_item *item);
 /* Back to its first byte. Its source is left to the caller. */

@@ -70,7 +70,7 @@ void mlt_unit_join(struct mlt_engine *engine, struct mlt_dir *dir,
     return;
   }
   engine->has_changed = true;
-  mlt_out_of_memory(engine, dir->path);
+  mlt_lacks_memory(&engine->context, dir->path);
 }
 
 void mlt_unit_leave(struct mlt_engine *engine, struct mlt_dir *dir) {
@@ -177,7 +177,7 @@ static void load(struct mlt_engine *engine, struct mlt_unit *unit) {
   }
   unit->error = 0;
   if (!(unit->job = mlt_job_create(context, unit->top->path))) {
-    mlt_out_of_memory(engine, unit->top->path);
+    mlt_lacks_memory(&engine->context, unit->top->path);
     return;
   }
   engine->jobs++;

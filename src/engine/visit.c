@@ -47,6 +47,8 @@ static int reject(void *context, uint64_t position, int status,
   struct mlt_item *item = visit->item;
   if (!why)
     why = status == -ENOMEM ? "out of memory" : visit->reading.why;
+  if (status == -ENOMEM)
+    mlt_lacks_memory(&visit->engine->context, item->path);
   item->has_losses = visit->reading.has_losses |= status != -EAGAIN;
   if (position >= item->damage_end && !visit->problem[0]) {
     snprintf(visit->problem, sizeof visit->problem, "%s %" PRIu64 ": %s",
@@ -99,7 +101,8 @@ static int visit_tail(struct visit *visit, int64_t *budget) {
   int fd = mlt_root_open_file(&engine->root, item->path, &item->stamp);
   if (fd < 0)
     return fd;
-  item->source->modified = item->stamp.modified;
+  if (item->source)
+    item->source->modified = item->stamp.modified;
   struct mlt_feed feed = {.context = visit,
                           .take = take,
                           .peek = item->format->peek ? peek : NULL,
@@ -123,8 +126,9 @@ static int visit_tail(struct visit *visit, int64_t *budget) {
     engine->context.damaged += visit->losses;
   if (visit->problem[0])
     tell(visit, visit->problem,
-         visit->is_unfinished ? "waiting for the rest of it"
-                              : "skipped, as any further damage will be");
+         visit->is_unfinished
+             ? "waiting for the rest of it"
+             : "what cannot be read is skipped, here and further on");
   return visit->must_rebuild ? MLT_VISIT_REBUILD
          : status == -EILSEQ ? MLT_TAIL_END
                              : status;
@@ -184,7 +188,10 @@ static int visit_whole(struct visit *visit, int64_t *budget) {
     return MLT_VISIT_FAILED;
   context->damaged += !item->is_told && !is_foreign(item);
   if (item->stamp.size || !is_foreign(item))
-    tell(visit, visit->reading.why, "its last good reading stands");
+    tell(visit, visit->reading.why,
+         item->source && !item->source->is_recognised
+             ? "not read"
+             : "its last good reading stands");
   item->is_told &= !is_foreign(item) || item->stamp.size;
   return MLT_TAIL_END;
 }
@@ -224,7 +231,9 @@ int mlt_visit(struct mlt_engine *engine, struct mlt_item *item,
   if (status < 0 && !item->error) /* from now on, each scan counts it */
     mlt_note_hidden(engine, item->path, -status);
   mlt_set_error(engine, item->path, &item->error, status);
-  if (status >= 0 && status != MLT_TAIL_MORE && !is_foreign(item))
-    mlt_explain(engine, item->path, "taken: %s", item->format->name);
+  if (status >= 0 && status != MLT_TAIL_MORE && !item->is_told)
+    mlt_explain(engine, item->path,
+                is_foreign(item) ? "left: no %s in it yet" : "taken: %s",
+                item->format->name);
   return status < 0 ? MLT_VISIT_FAILED : status;
 }

@@ -170,17 +170,24 @@ static void notice(void *context, const char *name) {
     save->is_doubtful = false;
 }
 
+/* A state that is too long to read can still be seen to have its end. */
+static int load_state(struct mlt_reading *reading, struct mlt_save *save,
+                      struct state *state) {
+  struct mlt_str text;
+  int status = mlt_save_load(reading, STATE_FILE,
+                             reading->max_document_bytes + 1, true, &text);
+  if (status < 0 || text.len <= reading->max_document_bytes)
+    return status < 0 ? status : parse(reading, text, state);
+  if (mlt_str_ends(mlt_str_trim(text), "\n}"))
+    save->wholeness = MLT_WHOLE;
+  return mlt_refuse(reading, "longer than MaxDocumentBytes");
+}
+
 static int inspect(struct mlt_reading *reading, const struct mlt_piece *piece) {
   (void)piece;
   struct mlt_save save = mlt_save_here(reading);
-  struct mlt_str text;
-  struct state state;
-  int status = mlt_save_load(reading, STATE_FILE,
-                             reading->max_document_bytes + 1, false, &text);
-  if (text.len > reading->max_document_bytes)
-    status = mlt_refuse(reading, "longer than MaxDocumentBytes");
-  if (status == 0)
-    status = parse(reading, text, &state);
+  struct state state = {0};
+  int status = load_state(reading, &save, &state);
   if (status == -EBADMSG) {
     char cause[MLT_WHY_SIZE];
     memcpy(cause, reading->why, sizeof cause);

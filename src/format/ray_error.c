@@ -58,7 +58,8 @@ static int add_frame(struct failure *failure, struct mlt_str line) {
   frame->code = "";
   return mlt_keep_text(failure->arena, file, &frame->file) < 0
              ? -ENOMEM
-             : mlt_keep_text(failure->arena, rest, &frame->function);
+             : mlt_keep_text(failure->arena, mlt_str_trim(rest),
+                             &frame->function);
 }
 
 static bool is_underline(struct mlt_str line) {

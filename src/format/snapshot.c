@@ -155,6 +155,21 @@ static int visit_cell(struct snapshot *snapshot, struct mlt_str key,
   return 0;
 }
 
+static double time_or(const struct mlt_json_item *item, double otherwise) {
+  return isfinite(mlt_json_number(item)) ? mlt_json_number(item) : otherwise;
+}
+
+static int take_state(struct snapshot *snapshot, struct mlt_str state) {
+  snapshot->verdict = mlt_str_is(state, "finished") ? MLT_FINISHED
+                      : mlt_str_is(state, "failed") ? MLT_FAILED
+                                                    : MLT_GOING;
+  if (snapshot->verdict != MLT_GOING || !state.len ||
+      mlt_str_is(state, "running"))
+    return 0;
+  return mlt_refuse(snapshot->reading,
+                    "its state is not running, finished or failed");
+}
+
 static int visit(void *context, const struct mlt_json_item *item) {
   static const char raised[] = "exception/frames/[]";
   static const char standing[] = "stacks/[]/frames/[]";
@@ -176,13 +191,11 @@ static int visit(void *context, const struct mlt_json_item *item) {
   if (mlt_str_is(path, "version"))
     mlt_json_integer(item, &snapshot->version);
   else if (mlt_str_is(path, "time"))
-    snapshot->time = mlt_json_number(item);
+    snapshot->time = time_or(item, snapshot->time);
   else if (mlt_str_is(path, "started"))
-    snapshot->writer.since = mlt_json_number(item);
+    snapshot->writer.since = time_or(item, NAN);
   else if (mlt_str_is(path, "state"))
-    snapshot->verdict = mlt_str_is(item->text, "finished") ? MLT_FINISHED
-                        : mlt_str_is(item->text, "failed") ? MLT_FAILED
-                                                           : MLT_GOING;
+    return take_state(snapshot, item->text);
   return 0;
 }
 
@@ -215,7 +228,7 @@ static int read_snapshot(struct mlt_reading *reading,
   if (status < 0)
     return status;
   if (snapshot.version < 1)
-    return mlt_refuse(reading, "it has no version");
+    return mlt_refuse(reading, "it has no whole number as its version");
   if (snapshot.version > VERSION)
     return mlt_refuse(reading,
                       "version %" PRId64 " is newer than this release's %d",

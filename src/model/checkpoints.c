@@ -17,6 +17,8 @@ static struct mlt_checkpoints *checkpoints_of(struct mlt_job *job) {
     job->checkpoints->saved_time = -INFINITY;
     job->checkpoints->saved_step = MLT_NO_STEP;
   }
+  if (!job->checkpoints)
+    mlt_lacks_memory(job->context, job->path);
   return job->checkpoints;
 }
 
@@ -55,10 +57,8 @@ static void discard(struct mlt_checkpoints *checkpoints,
 static struct mlt_checkpoint *checkpoint_at(struct mlt_job *job,
                                             const char *path) {
   struct mlt_checkpoints *checkpoints = checkpoints_of(job);
-  if (!checkpoints) {
-    job->context->drops++;
+  if (!checkpoints)
     return NULL;
-  }
   struct mlt_checkpoint *checkpoint;
   size_t len = strlen(path);
   HASH_FIND(hh, checkpoints->all, path, len, checkpoint);
@@ -116,11 +116,14 @@ static void set_metrics(struct mlt_job *job, struct mlt_checkpoint *checkpoint,
 }
 
 static struct mlt_preference
-keep_preference(struct mlt_checkpoints *checkpoints,
-                const struct mlt_preference *best) {
-  return (struct mlt_preference){
-      mlt_checkpoints_keep_name(checkpoints, best->name),
-      mlt_checkpoints_keep_name(checkpoints, best->metric), best->maximise};
+keep_preference(struct mlt_job *job, const struct mlt_preference *best) {
+  struct mlt_preference kept = {
+      mlt_checkpoints_keep_name(job->checkpoints, best->name),
+      mlt_checkpoints_keep_name(job->checkpoints, best->metric),
+      best->maximise};
+  if (!kept.name != !best->name || !kept.metric != !best->metric)
+    mlt_lacks_memory(job->context, job->path);
+  return kept;
 }
 
 static void update(struct mlt_source *source, struct mlt_checkpoint *checkpoint,
@@ -152,7 +155,7 @@ static void update(struct mlt_source *source, struct mlt_checkpoint *checkpoint,
   checkpoint->save = *save;
   checkpoint->save.path = checkpoint->path;
   checkpoint->save.metrics = NULL;
-  checkpoint->save.best = keep_preference(checkpoints, &save->best);
+  checkpoint->save.best = keep_preference(job, &save->best);
   checkpoint->inspected = now.mono;
   /* The storage's clock may be off, so ours decides too. */
   checkpoint->is_quiet =
@@ -188,7 +191,7 @@ void mlt_checkpoints_link(struct mlt_job *job, const char *directory,
   struct mlt_checkpoints *checkpoints = checkpoints_of(job);
   if (!checkpoints)
     return;
-  checkpoints->best = keep_preference(checkpoints, best);
+  checkpoints->best = keep_preference(job, best);
   checkpoints->is_reviewed = false;
   checkpoints->link_round++;
   for (size_t i = 0; i < count; i++) {

@@ -14,14 +14,20 @@ void mlt_log(struct mlt_context *context, enum mlt_level level,
   va_start(arguments, format);
   vsnprintf(raw, sizeof raw, format, arguments);
   va_end(arguments);
-  /* The end of a long path names the file. */
-  struct mlt_str end = mlt_str(mlt_shown(path));
-  bool is_cut = end.len > 300;
-  end = mlt_str_from(end, is_cut ? end.len - 300 : 0);
-  snprintf(line, sizeof line, "\"%s%s\": %s", is_cut ? "..." : "",
-           mlt_text_printable(shown_path, sizeof shown_path, end),
-           mlt_text_printable(shown, sizeof shown, mlt_str(raw)));
-  output->log(output->context, level, line);
+  mlt_text_printable(shown, sizeof shown, mlt_str(raw));
+  if (path) { /* the end of a long one names the file */
+    struct mlt_str end = mlt_str(mlt_shown(path));
+    bool is_cut = end.len > 300;
+    end = mlt_str_from(end, is_cut ? end.len - 300 : 0);
+    snprintf(line, sizeof line, "\"%s%s\": %s", is_cut ? "..." : "",
+             mlt_text_printable(shown_path, sizeof shown_path, end), shown);
+  }
+  output->log(output->context, level, path ? line : shown);
+}
+
+void mlt_lacks_memory(struct mlt_context *context, const char *path) {
+  mlt_drop(context, &context->told_memory, path,
+           "out of memory; something is left out");
 }
 
 void mlt_drop(struct mlt_context *context, bool *is_logged, const char *path,

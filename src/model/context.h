@@ -22,10 +22,12 @@ struct mlt_context {
   uint64_t damaged, denials, drops;
   size_t tags, debug_bytes; /* in memory now */
   uint32_t last_source_id;
+  bool told_memory;
   struct mlt_local_writer *local_writers;
 };
 
-/* Logs `"PATH": message` as one printable line. */
+/* Logs `"PATH": message` as one printable line. A NULL path means the
+ * Directory. */
 MLT_PRINTF(4)
 void mlt_log(struct mlt_context *context, enum mlt_level level,
              const char *path, const char *format, ...);
@@ -34,6 +36,8 @@ void mlt_log(struct mlt_context *context, enum mlt_level level,
  * logs it unless `*is_logged`. */
 void mlt_drop(struct mlt_context *context, bool *is_logged, const char *path,
               const char *message);
+
+void mlt_lacks_memory(struct mlt_context *context, const char *path);
 
 /* Dispatches a value of now, unless it is not finite or not of its type. */
 void mlt_emit(const struct mlt_context *context, const char *plugin,

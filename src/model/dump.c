@@ -130,10 +130,11 @@ static bool add_frame(struct mlt_file_set *set,
 /* A tracing lasts from a function's graph to the last op made for it. */
 static void end_tracing(struct mlt_run *run, struct mlt_dump *dump) {
   const struct mlt_config *config = run->job->context->config;
-  if (dump->tracing_time > dump->tracing_began)
-    mlt_sampler_add(&run->dumps.tracing,
-                    &config->samplers.at[MLT_SAMPLER_TRACING],
-                    dump->tracing_time - dump->tracing_began);
+  if (dump->tracing_time > dump->tracing_began &&
+      !mlt_sampler_add(&run->dumps.tracing,
+                       &config->samplers.at[MLT_SAMPLER_TRACING],
+                       dump->tracing_time - dump->tracing_began))
+    mlt_lacks_memory(run->job->context, run->path);
   dump->tracing_began = NAN;
 }
 
@@ -193,8 +194,14 @@ static bool add_op(struct mlt_run *run, struct mlt_dump *dump,
       ENTRY(dump, dump->graphs, record->id, struct mlt_dump_graph);
   struct mlt_dump_op *op =
       graph ? ENTRY(dump, graph->ops, record->name, struct mlt_dump_op) : NULL;
-  return op && (op->stack = stack_of(dump, record)) &&
-         (op->type = mlt_arena_text(dump->arena, record->op_type));
+  struct mlt_dump_stack *stack = op ? stack_of(dump, record) : NULL;
+  const char *type =
+      stack ? mlt_arena_text(dump->arena, record->op_type) : NULL;
+  if (type) {
+    op->stack = stack;
+    op->type = type;
+  }
+  return type != NULL;
 }
 
 static bool describe(struct mlt_run *run, struct mlt_dump *dump,

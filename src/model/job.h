@@ -63,7 +63,7 @@ struct mlt_run {
   double profile_s;
   bool is_real; /* it holds training output, and not just a name like it */
   bool is_aside, has_run_graph;
-  bool told_tags, told_version, told_samplers, told_memory;
+  bool told_tags, told_version, told_samplers;
   char name[MLT_NAME_SIZE];
   char path[];
 };

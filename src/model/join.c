@@ -119,6 +119,8 @@ void mlt_checkpoints_join(struct mlt_source *source, struct mlt_series *series,
     capture(source->run, series, source->saved, value->number);
   if (!checkpoints->is_indexed || checkpoints->last_step != value->step)
     find_step(checkpoints, value->step);
+  if (!checkpoints->is_indexed)
+    mlt_lacks_memory(source->run->job->context, source->run->path);
   for (size_t i = checkpoints->last_found;
        i < checkpoints->index.len &&
        checkpoints->index.at[i]->row_step == value->step;

@@ -35,8 +35,8 @@ static void time_steps(struct mlt_progress *progress,
     return;
   mlt_gaps_add(&progress->gaps, stall, elapsed_s);
   progress->pace[progress->paces++ % MLT_PACE_STEPS] = (float)step_s;
-  mlt_sampler_add(&progress->sampler, &config->samplers.at[MLT_SAMPLER_STEP],
-                  step_s);
+  progress->lacked_memory |= !mlt_sampler_add(
+      &progress->sampler, &config->samplers.at[MLT_SAMPLER_STEP], step_s);
   mlt_slowdown_add(&progress->slowdown, &config->rules[MLT_ALERT_SLOWDOWN],
                    step_s, step_s * steps);
 }
@@ -59,7 +59,7 @@ static void restart(struct mlt_progress *progress, const struct mlt_tick *tick,
     __typeof__(progress->vain_starts) *starts = &progress->vain_starts;
     if (starts->len == MLT_MAX_COUNT)
       memmove(starts->at, starts->at + 1, --starts->len * sizeof *starts->at);
-    (void)MLT_PUSH(*starts, tick->time);
+    progress->lacked_memory |= !MLT_PUSH(*starts, tick->time);
   }
   progress->dated_step = MLT_NO_STEP;
 }

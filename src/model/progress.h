@@ -37,6 +37,7 @@ struct mlt_progress {
   struct mlt_sampler *sampler;
   struct mlt_slowdown slowdown;
   struct mlt_gaps gaps;
+  bool lacked_memory; /* for its owner to report, and clear */
 
   /* For files with no times, which are timed by when they were written. */
   bool is_timeless;

@@ -49,9 +49,10 @@ static void count_save(struct mlt_job *job, struct mlt_checkpoint *checkpoint) {
     checkpoints->intervals_s[slot] = interval_s;
     checkpoints->interval_steps[slot] =
         has_steps ? (double)step - (double)checkpoints->saved_step : 0;
-    mlt_sampler_add(&checkpoints->sampler,
-                    &context->config->samplers.at[MLT_SAMPLER_CHECKPOINT],
-                    interval_s);
+    if (!mlt_sampler_add(&checkpoints->sampler,
+                         &context->config->samplers.at[MLT_SAMPLER_CHECKPOINT],
+                         interval_s))
+      mlt_lacks_memory(job->context, job->path);
   }
   checkpoints->saved_time = checkpoint->save.time;
   checkpoints->saved_step = step;
@@ -70,6 +71,8 @@ static void list_kept(struct mlt_job *job) {
     if (mlt_checkpoint_is_whole(checkpoints, checkpoint))
       checkpoints->is_reviewed &= MLT_PUSH(*kept, checkpoint);
   }
+  if (!checkpoints->is_reviewed)
+    mlt_lacks_memory(job->context, job->path);
   MLT_SORT(*kept, by_time);
   for (size_t i = 0; i < kept->len; i++)
     if (kept->at[i]->counted_time != kept->at[i]->save.time)

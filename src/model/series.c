@@ -93,22 +93,23 @@ size_t mlt_series_trend(const struct mlt_series *series, double *means) {
   return len;
 }
 
-void mlt_series_sample(struct mlt_series *series,
+bool mlt_series_sample(struct mlt_series *series,
                        const struct mlt_config *config, double value) {
   struct mlt_series_extra *extra = extra_of(series);
-  if (!extra)
-    return;
-  if (config->wants_trend &&
-      (extra->trend || (extra->trend = calloc(1, sizeof *extra->trend))))
+  if (!extra || (config->wants_trend && !extra->trend &&
+                 !(extra->trend = calloc(1, sizeof *extra->trend))))
+    return false;
+  if (extra->trend)
     extend_trend(extra->trend, value);
   for (size_t i = MLT_BUILT_IN_SAMPLERS; i < config->samplers.len; i++) {
     size_t slot = i - MLT_BUILT_IN_SAMPLERS;
-    if (slot == extra->samplers.len && !MLT_PUSH(extra->samplers, NULL))
-      return;
-    if (mlt_str_is(mlt_series_tag(series), config->samplers.at[i].tag))
-      mlt_sampler_add(&extra->samplers.at[slot], &config->samplers.at[i],
-                      value);
+    if ((slot == extra->samplers.len && !MLT_PUSH(extra->samplers, NULL)) ||
+        (mlt_str_is(mlt_series_tag(series), config->samplers.at[i].tag) &&
+         !mlt_sampler_add(&extra->samplers.at[slot], &config->samplers.at[i],
+                          value)))
+      return false;
   }
+  return true;
 }
 
 bool mlt_series_set_histogram(struct mlt_series *series,

@@ -75,8 +75,9 @@ static inline size_t mlt_series_slot(const struct mlt_series *series,
 
 /* Makes series->track that of this file. False if the tag is new to it. */
 bool mlt_series_switch_track(struct mlt_series *series, uint32_t source);
-/* Feeds a finite value to the samplers and trend of a tag that is_sampled. */
-void mlt_series_sample(struct mlt_series *series,
+/* Feeds a finite value to the samplers and trend of a tag that is_sampled.
+ * False if memory ran out. */
+bool mlt_series_sample(struct mlt_series *series,
                        const struct mlt_config *config, double value);
 /* Returns false if the histogram holds a NaN or an Inf. */
 bool mlt_series_set_histogram(struct mlt_series *series,

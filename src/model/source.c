@@ -193,6 +193,10 @@ void mlt_source_rest(struct mlt_source *source, bool is_at_end) {
   if (is_at_end && run->clock_source == source)
     mlt_progress_date(run->progress, context->config, modified);
 
+  if (run->progress->lacked_memory)
+    mlt_lacks_memory(context, run->path);
+  run->progress->lacked_memory = false;
+
   /* Ray recopies files that have not grown, so its rows' own times count. */
   double written = source->at.time;
   if (!(written > 0) ||

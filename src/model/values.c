@@ -51,7 +51,7 @@ COLD static struct mlt_series *add_series(struct mlt_run *run,
     HASH_ADD_KEYPTR(hh, run->series, series->tag, series->tag_len, series);
   if (!series || !MLT_ADDED(series)) {
     free(series);
-    mlt_drop(context, &run->told_memory, run->path, "out of memory");
+    mlt_lacks_memory(context, run->path);
     return NULL;
   }
   context->tags++;
@@ -288,8 +288,9 @@ static inline void on_point(struct mlt_source *source,
   if (RARELY(series->ends_job))
     source->ending =
         (struct mlt_ending){MLT_FINISHED, value->step, value->time + 5};
-  if (RARELY(series->is_sampled) && is_finite)
-    mlt_series_sample(series, job->context->config, value->number);
+  if (RARELY(series->is_sampled) && is_finite &&
+      !mlt_series_sample(series, job->context->config, value->number))
+    mlt_lacks_memory(job->context, source->run->path);
   if (job->context->config->all_points && is_finite && series->is_selected)
     send_point(source, series, value);
   source->is_plain = !source->is_known && !job->context->output->value &&
@@ -305,6 +306,8 @@ COLD static void on_histogram(struct mlt_source *source,
   if (!series || source->is_repeating)
     return;
   bool is_finite = mlt_series_set_histogram(series, value->histogram);
+  if (!series->extra)
+    mlt_lacks_memory(source->run->job->context, source->run->path);
   if (!is_finite || series->taint.is_tainted)
     note_health(source, series, value, is_finite);
   /* Histograms tell the step only where no scalar does. */

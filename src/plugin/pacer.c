@@ -36,6 +36,8 @@ struct mlt_pacer {
   unsigned waiters;
   bool is_deaf; /* nothing that we send is ever seen again */
   struct slot slots[SLOTS];
+  /* By time and value, to know one again that a chain has renamed. */
+  _Atomic(struct slot *) by_content[SLOTS];
 };
 
 struct mlt_pacer *mlt_pacer_create(void) {
@@ -61,12 +63,23 @@ static struct slot *slot_of(struct mlt_pacer *pacer, const value_list_t *list) {
   return &pacer->slots[(hash ^ hash >> 32) % SLOTS];
 }
 
+static _Atomic(struct slot *) *content_of(struct mlt_pacer *pacer,
+                                          const value_list_t *list) {
+  uint64_t bits =
+      (list->time ^ list->values[0].counter) * UINT64_C(0x9E3779B97F4A7C15);
+  return &pacer->by_content[(bits >> 32) % SLOTS];
+}
+
+static bool holds(struct slot *slot, const value_list_t *list) {
+  return slot &&
+         atomic_load_explicit(&slot->time, memory_order_relaxed) == list->time;
+}
+
 void mlt_pacer_note(struct mlt_pacer *pacer, const value_list_t *list,
                     bool is_written) {
-  if (strncmp(list->plugin, MLT_PLUGIN, strlen(MLT_PLUGIN)) != 0)
-    return;
-  struct slot *slot = slot_of(pacer, list);
-  if (atomic_load_explicit(&slot->time, memory_order_relaxed) != list->time)
+  bool is_ours = strncmp(list->plugin, MLT_PLUGIN, strlen(MLT_PLUGIN)) == 0;
+  struct slot *slot = is_ours ? slot_of(pacer, list) : NULL;
+  if (!holds(slot, list) && !holds(slot = *content_of(pacer, list), list))
     return;
   pthread_mutex_lock(&pacer->lock);
   if (slot->time == list->time) {
@@ -91,6 +104,7 @@ static void dispatch(struct mlt_pacer *pacer, value_list_t *list,
     slot->number = pacer->sent;
     slot->sent = mlt_mono();
     slot->stage = QUEUED;
+    *content_of(pacer, list) = slot;
   }
   plugin_dispatch_values(list);
 }
