@@ -149,14 +149,13 @@ static int parse_and_run(struct mlt_cli *cli, int argc, char **argv) {
 
 int main(int argc, char **argv) {
   static char buffer[1 << 16];
-  struct mlt_cli cli = {.options.interval_s = 2};
+  /* Never freed: taking 10,000 runs apart would only delay the exit. */
+  static struct mlt_cli cli = {.options.interval_s = 2};
   setlocale(LC_CTYPE, ""); /* for the widths of characters; numbers stay C's */
   if (!isatty(STDOUT_FILENO))
     setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
   int status = parse_and_run(&cli, argc, argv);
   if (fflush(stdout) != 0 || ferror(stdout))
     status = mlt_complain(&cli, "cannot write the output");
-  mlt_engine_free(cli.engine);
-  mlt_config_clear(&cli.config);
   return status;
 }

@@ -66,7 +66,7 @@ static int read_pickle(struct mlt_reading *reading, struct mlt_str head,
 }
 
 static int inspect_file(struct mlt_reading *reading, struct mlt_save *save) {
-  struct mlt_str head;
+  struct mlt_str head = mlt_str("");
   int status = mlt_save_check_zip(reading, save);
   bool is_whole = save->wholeness == MLT_WHOLE;
   if (status == 0)

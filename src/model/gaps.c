@@ -2,7 +2,7 @@
 
 /* Gaps count as known once a job has run for this many times After: long
  * enough to have shown its evaluation pauses. */
-enum { KNOWN_AFTERS = 12, KNOWN_COUNT = 10, UNKNOWN_FACTOR = 3 };
+enum { KNOWN_AFTERS = 36, KNOWN_COUNT = 10, UNKNOWN_FACTOR = 3 };
 enum { PERIOD_S = 86400, PERIOD_GAPS = 20 };
 /* A gap that raised an alarm may have been a hang, so it excuses only its
  * like. If it comes again it is within the timeout, and becomes usual. */

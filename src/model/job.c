@@ -185,7 +185,11 @@ void mlt_job_note_progress(struct mlt_job *job, const struct mlt_source *source,
     return;
   }
   uint64_t restarts = job->lead ? job->lead->progress->restarts : 0;
-  bool was_away = job->was_away || restarts != job->restarts ||
+  /* A new process shows by its header, before any step tells of a restart. */
+  bool is_new_process = source->pid && !source->at.identity && job->writer &&
+                        source->pid != job->writer->pid;
+  bool was_away = job->was_away || is_new_process ||
+                  restarts != job->restarts ||
                   fmax(job->excused, context->sighted_since) > job->progressed;
   if (was_away)
     job->restarted = now;
