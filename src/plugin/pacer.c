@@ -9,6 +9,7 @@ enum {
   BURST = 500,        /* values that a default socket buffer takes at once */
 };
 #define GRACE_S 0.05
+#define LONG_GRACE_S 3.0
 #define FIRST_PROBE_S 0.25
 #define LAST_PROBE_S 60.0
 #define DEAF_AFTER_S 2.0
@@ -23,6 +24,7 @@ struct slot {
   uint64_t number;
   double sent;
   uint8_t stage, last_stage;
+  bool was_cached, was_written, was_stopped;
 };
 
 struct mlt_pacer {
@@ -34,7 +36,8 @@ struct mlt_pacer {
   double next_turn;
   double stuck_since, probe_delay_s; /* 0 while the queue moves */
   unsigned waiters;
-  bool is_deaf; /* nothing that we send is ever seen again */
+  bool stops_at[QUEUED + 1]; /* some value has stopped at this stage */
+  bool is_deaf;              /* nothing that we send is ever seen again */
   struct slot slots[SLOTS];
   /* By time and value, to know one again that a chain has renamed. */
   _Atomic(struct slot *) by_content[SLOTS];
@@ -85,6 +88,8 @@ void mlt_pacer_note(struct mlt_pacer *pacer, const value_list_t *list,
   if (slot->time == list->time) {
     slot->stage = is_written ? WRITTEN : MLT_MIN(slot->stage, CACHED);
     slot->last_stage = MLT_MIN(slot->last_stage, slot->stage);
+    slot->was_cached = true;
+    slot->was_written |= is_written;
     pacer->drained = MLT_MAX(pacer->drained, slot->number);
     pacer->stuck_since = 0;
     pacer->is_deaf = false;
@@ -139,11 +144,23 @@ static void wait_a_little(struct mlt_pacer *pacer, double deadline) {
   pacer->waiters--;
 }
 
+/* A value that others have overtaken may have been stopped by a chain, or its
+ * write thread may be waiting for a processor. We believe the first quickly
+ * only where it has happened before, and this series has not shown otherwise.
+ */
 static bool is_clear(struct mlt_pacer *pacer, struct slot *slot) {
-  if (slot->stage > slot->last_stage && pacer->drained >= slot->number &&
-      mlt_mono() - slot->sent > GRACE_S)
-    slot->last_stage = slot->stage; /* it is not coming any further */
-  return slot->stage <= slot->last_stage;
+  if (slot->stage <= slot->last_stage)
+    return true;
+  bool went_further =
+      slot->stage == QUEUED ? slot->was_cached : slot->was_written;
+  bool is_likely =
+      slot->was_stopped || (pacer->stops_at[slot->stage] && !went_further);
+  if (pacer->drained < slot->number ||
+      mlt_mono() - slot->sent < (is_likely ? GRACE_S : LONG_GRACE_S))
+    return false;
+  slot->last_stage = slot->stage;
+  slot->was_stopped = pacer->stops_at[slot->stage] = true;
+  return true;
 }
 
 static void keep_rate(struct mlt_pacer *pacer,

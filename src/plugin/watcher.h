@@ -44,6 +44,7 @@ struct mlt_watcher {
   /* The worker's own. */
   struct mlt_engine *engine;
   struct mlt_output output;
+  double reported; /* monotonic: when the last report began */
   struct {
     struct mlt_ledger ledger;
     uint64_t ticket;

@@ -151,7 +151,10 @@ static bool poll_once(struct mlt_watcher *watcher) {
   while (has_backlog && proceed(watcher) && mlt_mono() < deadline);
   if (atomic_exchange(&watcher->was_hung, false))
     mlt_engine_resume(watcher->engine, mlt_now());
-  if (proceed(watcher)) {
+  /* After an overrun, two reports in the queue would overtake each other. */
+  if (proceed(watcher) && mlt_mono() - watcher->reported >=
+                              watcher->options->config.interval_s / 2) {
+    watcher->reported = mlt_mono();
     report(watcher, mlt_mono() - began);
     save(watcher, false);
   }
@@ -191,6 +194,7 @@ void *mlt_worker_run(void *context) {
 
 bool mlt_worker_prepare(struct mlt_watcher *watcher) {
   const struct mlt_keeper *keeper = watcher->services->keeper;
+  watcher->reported = -INFINITY;
   watcher->output = (struct mlt_output){.context = watcher,
                                         .gauge = on_gauge,
                                         .point = on_point,
