@@ -1,0 +1,127 @@
+"""Logs whose every point can be accounted for, storage that fails, and a daemon's costs."""
+import json
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+
+from daemons import SOURCE, sanitizer_environment, wait_for, watch
+from events import header, scalar
+
+BEGAN = time.time() - 600
+EVENTS = "events.out.tfevents.1798216000.trainer-01.4711.0"
+
+
+def ray_row(step, **more):
+    row = {"loss": step, "training_iteration": step, "timestamp": BEGAN + step / 100, **more}
+    return json.dumps(row).encode() + b"\n"
+
+
+FORMATS = {
+    "events": (EVENTS, header(BEGAN), lambda step: scalar("loss", step, step, BEGAN + step / 100)),
+    "ray": ("result.json", b"", ray_row),
+    "csv": ("metrics.csv", b"epoch,loss,step\r\n", lambda step: b"0,%d,%d\r\n" % (step, step)),
+}
+
+
+class Log:
+    """A run's one file, in which the loss at each step is the step."""
+
+    def __init__(self, directory, kind="events", steps=range(1, 4)):
+        name, self.head, self.row = FORMATS[kind]
+        directory.mkdir(parents=True, exist_ok=True)
+        self.path = directory / name
+        self.path.write_bytes(self.whole(steps))
+
+    def rows(self, steps):
+        return b"".join(map(self.row, steps))
+
+    def whole(self, steps):
+        return self.head + self.rows(steps)
+
+    def append(self, data):
+        """Returns where the data begins."""
+        with open(self.path, "ab") as stream:
+            stream.write(data)
+            return stream.tell() - len(data)
+
+    def add(self, *steps):
+        self.append(self.rows(steps))
+
+    def overwrite(self, offset, data):
+        with open(self.path, "r+b") as stream:
+            stream.seek(offset)
+            stream.write(data)
+
+    def rsync(self, data):
+        draft = self.path.with_name(f".{self.path.name}.Xq3z")
+        draft.write_bytes(data)
+        draft.rename(self.path)
+
+
+class Mount:
+    """Compiles hang.c. Start collectd with **mount.shim, and it feels these faults."""
+
+    def __init__(self, directory):
+        library, self.rule, self.met = (directory / name for name in ("hang.so", "fault", "met"))
+        subprocess.run(["cc", "-shared", "-fPIC", "-Wall", "-Wextra", "-Wshadow", "-Werror",
+                        "-o", library, SOURCE / "tests/e2e/hang.c"], check=True)
+        self.later = directory / "later"
+        self.shim = {"preload": library, "environment": {
+            "MLTRAIN_FAULT": self.rule, "MLTRAIN_FAULT_MET": self.met, "MLTRAIN_LATER": self.later}}
+
+    def fail(self, part, error, call="any"):
+        self.rule.symlink_to(f"{call} {error} {part}")
+
+    def hang(self, part, call="any"):
+        self.fail(part, 0, call)
+
+    def wait_met(self):
+        wait_for(self.met.exists, "a call to meet the fault")
+
+    def heal(self):
+        self.rule.unlink()
+
+    def skip_two_hours(self):
+        self.later.touch()
+
+
+def collect_all(collectd, path, *options, plugin="", **settings):
+    """Starts a collectd that writes every point beneath `path` to CSV files."""
+    return collectd(watch(path, 'Points "all"', *options) + plugin, csv=True,
+                    **{"interval": 0.05, **settings})
+
+
+def arrived(daemon, run="a"):
+    return [int(value) for _, value in daemon.points(f"mltrain_scalar-{run}/gauge-loss")]
+
+
+def expect(daemon, steps, run="a"):
+    """A series arrives in order, so once its last point is there, all can be judged."""
+    wait_for(lambda: steps[-1] in arrived(daemon, run), f"step {steps[-1]} of {run}")
+    assert arrived(daemon, run) == list(steps)
+
+
+def severities(daemon, name):
+    return [found.severity for found in daemon.alerts(name)]
+
+
+def is_sanitized():
+    """A sanitizer's own memory swamps ours, so that figures of memory mean nothing."""
+    return bool(sanitizer_environment()["LD_PRELOAD"])
+
+
+def memory_bytes(daemon, figure="VmRSS"):
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return int(re.search(rf"{figure}:\s*(\d+)", status)[1]) * 1024
+
+
+def descriptors(daemon):
+    return len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
+
+
+def unprivileged():
+    """The option under which file modes bind the reader, even if the tests run as root.
+    pytest's directories are private, so name the Directory from BaseDir: "../runs"."""
+    return 'User "nobody"' if os.geteuid() == 0 else ""

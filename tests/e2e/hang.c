@@ -1,0 +1,111 @@
+/* Preloaded, this makes storage hang or fail. MLTRAIN_FAULT names a symbolic
+ * link whose text is "CALL ERRNO PART". While the link is there, each such call
+ * ("any" for all) on a path that holds PART fails with ERRNO, or hangs if that
+ * is 0. The directory MLTRAIN_FAULT_MET is made when a call meets the fault.
+ * Once the file MLTRAIN_LATER exists, the monotonic clock is two hours on. */
+#undef _FORTIFY_SOURCE
+#define _GNU_SOURCE
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define NEXT(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
+
+/* The errno to give, 0 to hang, or -1 if this call is sound. */
+static int fault_of(const char *call, int fd, const char *name) {
+  char rule[PATH_MAX] = "", path[2 * PATH_MAX] = "", wanted[16], link[32];
+  const char *control = getenv("MLTRAIN_FAULT");
+  int error, part;
+  if (!control || readlink(control, rule, sizeof rule - 1) < 0 ||
+      sscanf(rule, "%15s %d %n", wanted, &error, &part) != 2 ||
+      (strcmp(wanted, "any") != 0 && strcmp(wanted, call) != 0))
+    return -1;
+  snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+  ssize_t len = readlink(link, path, PATH_MAX);
+  snprintf(path + (len < 0 ? 0 : len), PATH_MAX, "/%s", name);
+  return strstr(path, rule + part) ? error : -1;
+}
+
+static bool fails(const char *call, int fd, const char *name) {
+  int error;
+  while ((error = fault_of(call, fd, name)) >= 0) {
+    mkdir(getenv("MLTRAIN_FAULT_MET"), 0700);
+    if ((errno = error))
+      return true;
+    usleep(10000);
+  }
+  return false;
+}
+
+static int open_at(int fd, const char *name, int flags, mode_t mode) {
+  return fails("open", fd, name) ? -1 : NEXT(openat64)(fd, name, flags, mode);
+}
+
+#define MODE_AFTER(flags)                                                      \
+  va_list rest;                                                                \
+  va_start(rest, flags);                                                       \
+  mode_t mode = flags & O_CREAT ? va_arg(rest, mode_t) : 0;                    \
+  va_end(rest)
+
+int open64(const char *name, int flags, ...) {
+  MODE_AFTER(flags);
+  return open_at(AT_FDCWD, name, flags, mode);
+}
+
+int openat64(int fd, const char *name, int flags, ...) {
+  MODE_AFTER(flags);
+  return open_at(fd, name, flags, mode);
+}
+
+/* What a fortified build calls instead. */
+int __openat64_2(int fd, const char *name, int flags) {
+  return open_at(fd, name, flags, 0);
+}
+
+int fstatat64(int fd, const char *name, struct stat64 *out, int flags) {
+  return fails("stat", fd, name) ? -1 : NEXT(fstatat64)(fd, name, out, flags);
+}
+
+ssize_t pread64(int fd, void *out, size_t len, off64_t offset) {
+  return fails("read", fd, "") ? -1 : NEXT(pread64)(fd, out, len, offset);
+}
+
+ssize_t getdents64(int fd, void *out, size_t len) {
+  return fails("list", fd, "") ? -1 : NEXT(getdents64)(fd, out, len);
+}
+
+int rename(const char *from, const char *to) {
+  return fails("rename", AT_FDCWD, to) ? -1 : NEXT(rename)(from, to);
+}
+
+/* Bare system calls, since a sanitizer reads the clock inside its malloc. */
+static time_t skipped_s(void) {
+  const char *flag = getenv("MLTRAIN_LATER");
+  return flag && syscall(SYS_faccessat, AT_FDCWD, flag, F_OK) == 0 ? 7200 : 0;
+}
+
+int clock_gettime(clockid_t clock, struct timespec *out) {
+  int status = (int)syscall(SYS_clock_gettime, clock, out);
+  out->tv_sec += clock == CLOCK_MONOTONIC ? skipped_s() : 0;
+  return status;
+}
+
+/* A deadline before the year 2001 is on the monotonic clock. */
+int pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *lock,
+                           const struct timespec *until) {
+  struct timespec real = *until;
+  real.tv_sec -= real.tv_sec < 1000000000 ? skipped_s() : 0;
+  return NEXT(pthread_cond_timedwait)(cond, lock, &real);
+}
