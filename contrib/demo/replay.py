@@ -1,6 +1,7 @@
 """Writes the recorded run again, record by record, as if the job were running now."""
 
 import dataclasses
+import itertools
 import struct
 import tarfile
 import time
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Iterator
 
 RECORDING = Path(__file__).with_name("recording.tar.xz")
+MAX_PAUSE_S = 0.02
 WALL_TIME = b"\x09"  # field 1, a double, begins both an Event and a DebugEvent
 
 
@@ -73,15 +75,21 @@ def _writes() -> Iterator[Write]:
                 yield Write(member.mtime, str(path.with_name("checkpoint")), text.encode(), False)
 
 
+def _pause(earlier: Write, later: Write) -> float:
+    """In the job's own time. Tracing and the debugger's overhead are not worth watching."""
+    return 0 if "tfdbg_events" in later.name else min(later.when - earlier.when, MAX_PAUSE_S)
+
+
 class Replay:
     """Spreads the recording over `seconds`, and moves the records' own times to match."""
 
     def __init__(self, root: Path, seconds: float) -> None:
         self._root = root
         self._pending = sorted(_writes(), key=lambda write: write.when)
-        first, last, now = self._pending[0].when, self._pending[-1].when, time.time()
-        for write in self._pending:
-            write.when = now + (write.when - first) / (last - first) * seconds
+        gaps = map(_pause, self._pending, self._pending[1:])
+        offsets, now = list(itertools.accumulate(gaps, initial=0.0)), time.time()
+        for write, offset in zip(self._pending, offsets):
+            write.when = now + offset / offsets[-1] * seconds
         self._pending.reverse()
 
     def advance(self) -> bool:

@@ -7,12 +7,12 @@ import json
 import re
 import subprocess
 import sys
+import urllib.error
 import urllib.parse
-import urllib.request
 
 import pytest
 
-from daemons import SOURCE, Collectd, Daemon, copy_case, free_port, listens, wait_for
+from daemons import SOURCE, Collectd, Daemon, copy_case, fetch, free_port, listens, wait_for
 from events import EventFile
 
 GRAFANA = SOURCE / "contrib/grafana"
@@ -42,10 +42,12 @@ CARBONLINK_HOSTS = ["127.0.0.1:{self.carbon.query_port}"]
         wait_for(lambda: listens(self.port), "graphite-web")
 
     def get(self, path, **parameters):
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        query = urllib.parse.urlencode(parameters)
-        with direct.open(f"http://127.0.0.1:{self.port}/{path}?{query}", timeout=30) as answer:
-            return answer.read()
+        """No data for an error, such as reading a whisper file that carbon is still making."""
+        try:
+            return json.loads(fetch(self.port, f"/{path}?{urllib.parse.urlencode(parameters)}"))
+        except urllib.error.HTTPError as error:
+            print(error, parameters)
+            return []
 
 
 @pytest.fixture
@@ -69,18 +71,17 @@ class GraphiteSource:
         return "{" + ",".join(values) + "}"
 
     def choices(self, query):
-        return [node["text"] for node in json.loads(self.web.get("metrics/find", query=query))]
+        return [node["text"] for node in self.web.get("metrics/find", query=query)]
 
     def lines(self, target, variables):
         answer = self.web.get("render", target=expand(target["target"], variables),
-                              format="json", noCache=1, **{"from": "-2min"})
-        return {line["target"]: [value for value, _ in line["datapoints"]]
-                for line in json.loads(answer)}
+                              format="json", noCache=1, **{"from": "-4min"})
+        return {line["target"]: [value for value, _ in line["datapoints"]] for line in answer}
 
 
 class InfluxSource:
     name = "influxdb"
-    given = {"timeFilter": "time >= now() - 2m", "__interval": "1s"}
+    given = {"timeFilter": "time >= now() - 4m", "__interval": "1s"}
 
     def __init__(self, influx):
         self.influx = influx
@@ -159,7 +160,7 @@ Directory "{tmp_path / host}"
         return not wrong[name]
     cleanup.callback(print, "empty or wrong:", wrong)
     for name in DASHBOARDS:
-        wait_for(lambda: is_right(name), f"the {name} dashboard")
+        wait_for(lambda: is_right(name), f"the {name} dashboard", timeout=60)
 
 
 def test_graphite_as_the_example_sets_it_up(tmp_path, carbon, web, cleanup):
