@@ -32,6 +32,7 @@ libcore_la_SOURCES = \
 	src/base/json.c src/base/json.h \
 	src/base/ledger.h \
 	src/base/log.h \
+	src/base/number.c src/base/number.h \
 	src/base/observation.h \
 	src/base/text.c src/base/text.h \
 	src/base/traceback.c src/base/traceback.h \
@@ -145,14 +146,75 @@ mltrain_LDADD = libcore.la
 # What is installed beside them
 
 dist_man_MANS = docs/mltrain.1 docs/collectd-mltrain.5
-dist_doc_DATA = README.md
+doc_DATA = README.md
+pagesdir = $(docdir)/docs
+pages_DATA = $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/*.png)
+examplesdir = $(docdir)/examples
+examples_DATA = $(wildcard $(srcdir)/contrib/examples/*.conf)
+examples_SCRIPTS = contrib/examples/notify-webhook
+grafanadir = $(pkgdatadir)/grafana
+grafana_DATA = $(wildcard $(srcdir)/contrib/grafana/*.json)
+hookdir = $(pkgdatadir)/hook
+hook_DATA = contrib/hook/MANIFEST.in contrib/hook/mltrain_hook.pth \
+	contrib/hook/mltrain_hook.py contrib/hook/pyproject.toml contrib/hook/setup.py
+sinkdir = $(pkgdatadir)/sink
+sink_SCRIPTS = contrib/sink/mltrain_sink.py
 EXTRA_DIST += contrib docs tests
 
+# Whole directories are shipped, and the build has left its own files in them.
 dist-hook:
-	find $(distdir) \( -name __pycache__ -o -name '*.egg-info' -o -name .deps \) \
-		-prune -exec rm -r {} +
+	find $(distdir) \( -name __pycache__ -o -name '*.egg-info' -o -name .deps \
+		-o -name .libs -o -name .dirstamp -o -name '*.o' -o -name '*.lo' \) \
+		-prune -exec rm -rf {} +
+	cd $(distdir) && rm -f $(EXTRA_PROGRAMS)
 
 # Tests. `make check` runs the unit tests; `contrib/quickstart test` runs all.
+
+check_PROGRAMS = test-core test-simulation test-allocation
+TESTS = $(check_PROGRAMS)
+check_LTLIBRARIES = libtest.la
+test_cppflags = $(AM_CPPFLAGS) $(CHECK_CFLAGS) \
+	-I$(srcdir)/tests -DDATA='"$(abs_srcdir)/tests/data"'
+wrap_allocation = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray
+test_libs = libtest.la libcore.la $(CHECK_LIBS)
+
+libtest_la_SOURCES = \
+	tests/unit/support.c tests/unit/support.h \
+	tests/unit/world.c tests/unit/world.h
+libtest_la_CPPFLAGS = $(test_cppflags)
+
+test_core_SOURCES = \
+	tests/unit/main.c \
+	tests/unit/test_alerts.c \
+	tests/unit/test_event_scan.c \
+	tests/unit/test_framing.c \
+	tests/unit/test_healthy_jobs.c \
+	tests/unit/test_join.c \
+	tests/unit/test_names.c \
+	tests/unit/test_relay_message.c \
+	tests/unit/test_sampler.c \
+	tests/unit/test_state.c \
+	tests/unit/test_text.c \
+	tests/unit/test_values.c
+test_core_CPPFLAGS = $(test_cppflags)
+test_core_LDFLAGS = $(AM_LDFLAGS) $(wrap_allocation)
+test_core_LDADD = librelay.la $(test_libs)
+
+test_simulation_SOURCES = tests/unit/test_simulation.c
+test_simulation_CPPFLAGS = $(test_cppflags)
+test_simulation_LDADD = $(test_libs)
+
+test_allocation_SOURCES = \
+	tests/fuzz/watch.c tests/fuzz/watch.h \
+	tests/unit/test_allocation.c
+test_allocation_CPPFLAGS = $(test_cppflags)
+test_allocation_LDFLAGS = $(AM_LDFLAGS) $(wrap_allocation),--wrap=free
+test_allocation_LDADD = librelay.la libcore.la $(CHECK_LIBS)
+
+EXTRA_PROGRAMS = tests/bench/probe tests/bench/workload
+tests_bench_probe_LDADD = libcore.la
+tests_bench_workload_LDADD = -lm
+CLEANFILES += $(EXTRA_PROGRAMS)
 
 test_environment = MLTRAIN_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1
 pytest = $(test_environment) $(PYTHON) -m pytest -p no:cacheprovider
@@ -163,7 +225,7 @@ check-hook:
 	$(pytest) $(PYTEST_FLAGS) $(srcdir)/tests/hook
 check-frameworks: all
 	$(test_environment) $(srcdir)/tests/frameworks/run
-bench: all
+bench: all $(EXTRA_PROGRAMS)
 	$(test_environment) $(PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH_FLAGS)
 soak: all
 	$(test_environment) $(PYTHON) $(srcdir)/tests/soak/soak.py $(SOAK_FLAGS)

@@ -1,0 +1,275 @@
+/* 1,000 seeded jobs, some with a planted fault, under the default alert rules.
+ * draw_job is the model. The figures are printed for the manual.
+ *
+ *   test-simulation [INTERVAL [SEED]]
+ */
+#include "world.h"
+
+#include <stdio.h>
+
+enum { JOBS = 1000, JOBS_AT_ONCE = 50 };
+enum fault { HEALTHY, HANG, DIVERGENCE, SLOWDOWN, FAULTS };
+
+static double interval_s = 60;
+static uint64_t seed = 1;
+
+struct job {
+  struct trainer *trainer;
+  double step_s, jitter, drift;
+  int64_t steps_per_log;
+  double hiccup_every_s, evaluate_every_s, evaluation_s, save_every_s;
+  double preempt_every_s, start_up_s;
+  double evaluate_at, save_at, preempt_at, end_at, fault_at;
+
+  enum fault fault;
+  double slow_factor, struck_at, caught_at;
+  double written_at, longest_gap_s, timeout_s;
+  bool is_done;
+};
+
+static struct {
+  double hours;
+  size_t planted[FAULTS], late, false_failures, false_warnings[MLT_ALERTS];
+  MLT_ARRAY(double) delays_s[FAULTS];
+} figures;
+
+static double log_between(double low, double high) {
+  return exp(between(log(low), log(high)));
+}
+static double exponential(double mean) { return -mean * log(between(0, 1)); }
+static double normal(void) {
+  double radius = sqrt(exponential(2));
+  return radius * cos(between(0, 2 * M_PI));
+}
+static double sometimes(double p, double low, double high) {
+  return chance(p) ? log_between(low, high) : INFINITY;
+}
+
+/* Until the next log: noisy steps at a pace that drifts by about a tenth, and
+ * hiccups with a Pareto tail. One of over five minutes would be a hang. */
+static double time_to_next_log(struct job *job) {
+  double steps = (double)job->steps_per_log, seconds = steps * job->step_s;
+  double memory = exp(-seconds / HOUR);
+  job->drift = memory * job->drift + sqrt(1 - memory * memory) * normal();
+  seconds *= exp(0.1 * job->drift + job->jitter * normal() / sqrt(steps));
+  if (job->fault == SLOWDOWN && job->struck_at)
+    seconds *= job->slow_factor;
+  for (double left = seconds; (left -= exponential(job->hiccup_every_s)) > 0;)
+    seconds += fmin(2 * pow(between(0, 1), -1 / 1.2), 5 * MINUTE);
+  return seconds;
+}
+
+static void train(struct trainer *trainer);
+
+static void begin_training(struct job *job) {
+  double start = world.now + job->start_up_s;
+  job->evaluate_at = start + job->evaluate_every_s;
+  job->save_at = start + job->save_every_s;
+  job->preempt_at = start + exponential(job->preempt_every_s);
+  job->trainer->act = train;
+  job->trainer->due = start + time_to_next_log(job);
+}
+
+static void come_back(struct trainer *trainer) {
+  struct job *job = trainer->context;
+  relaunch(trainer, trainer->saved_step);
+  job->written_at = world.now;
+  begin_training(job);
+}
+
+static void leave(struct trainer *trainer) {
+  quit(trainer);
+  ((struct job *)trainer->context)->is_done = true;
+}
+
+static void end_evaluation(struct trainer *trainer) {
+  struct job *job = trainer->context;
+  log_scalar(trainer, "eval/loss", trainer->step, trainer->loss);
+  job->evaluate_at = world.now + job->evaluate_every_s;
+  trainer->act = train;
+  trainer->due = world.now + time_to_next_log(job);
+}
+
+static void then(struct trainer *trainer, double seconds,
+                 void (*act)(struct trainer *)) {
+  trainer->act = act;
+  trainer->due = world.now + seconds;
+}
+
+static void train(struct trainer *trainer) {
+  struct job *job = trainer->context;
+  if (job->fault && !job->struck_at && world.now >= job->fault_at) {
+    job->struck_at = world.now;
+    job->end_at = fmax(job->end_at, world.now + 2 * HOUR);
+    trainer->loss = job->fault == DIVERGENCE ? NAN : trainer->loss;
+  }
+  trainer->step += job->steps_per_log;
+  log_scalar(trainer, "loss", trainer->step, trainer->loss);
+  if (job->fault == HANG && job->struck_at) {
+    then(trainer, DAY, leave);
+  } else if (world.now >= job->end_at) {
+    then(trainer, log_between(1, 5 * MINUTE), leave);
+  } else if (world.now >= job->preempt_at) {
+    quit(trainer);
+    then(trainer, log_between(MINUTE, 2 * HOUR), come_back);
+  } else if (world.now >= job->evaluate_at) {
+    then(trainer, job->evaluation_s * exp(0.1 * normal()), end_evaluation);
+  } else if (world.now >= job->save_at) {
+    save_checkpoint(trainer);
+    job->save_at = world.now + job->save_every_s;
+    then(trainer, time_to_next_log(job) + log_between(1, MINUTE), train);
+  } else {
+    then(trainer, time_to_next_log(job), train);
+  }
+}
+
+static void draw_job(struct job *job, size_t index) {
+  static const double flushes_s[] = {0, 10, 120, 120};
+  *job = (struct job){0};
+  job->step_s = log_between(0.05, 30);
+  /* One in ten logs only once an epoch. */
+  double log_every_s =
+      chance(0.1) ? log_between(2 * MINUTE, HOUR) : log_between(5, 5 * MINUTE);
+  job->steps_per_log = (int64_t)ceil(log_every_s / job->step_s);
+  job->jitter = log_between(0.02, 0.5);
+  job->hiccup_every_s = sometimes(0.5, MINUTE, HOUR);
+  job->evaluate_every_s = sometimes(0.7, 10 * MINUTE, 4 * HOUR);
+  job->evaluation_s =
+      fmin(job->evaluate_every_s * log_between(0.01, 0.2), 20 * MINUTE);
+  job->save_every_s = sometimes(0.7, 15 * MINUTE, 3 * HOUR);
+  job->preempt_every_s = sometimes(0.25, HOUR, 12 * HOUR);
+  job->start_up_s = log_between(5, 15 * MINUTE);
+  double length_s = log_between(HOUR, DAY);
+  job->end_at = world.now + length_s;
+  job->fault = chance(0.7) ? HEALTHY : 1 + below(FAULTS - 1);
+  job->fault_at = world.now + between(0, length_s);
+  job->slow_factor = log_between(1.6, 5);
+
+  job->trainer = open_writer(text("%zu", index), spawn(0));
+  job->trainer->context = job;
+  job->trainer->flush_s = flushes_s[below(MLT_LEN(flushes_s))];
+  job->written_at = world.now;
+  begin_training(job);
+}
+
+/* The most that the documented rule allows, from the job's own writes as a poll
+ * sees them. Time in the queue after a preemption is no gap. */
+static void follow_writes(struct job *job) {
+  const struct mlt_rule *rule = &world.config.rules[MLT_ALERT_STALL];
+  if (job->trainer->flushed_at <= job->written_at)
+    return;
+  job->longest_gap_s = fmax(job->longest_gap_s, world.now - job->written_at);
+  job->written_at = world.now;
+  job->timeout_s =
+      fmax(3 * rule->after_s, rule->factor * (job->longest_gap_s + interval_s));
+}
+
+static void judge(struct job *job, const struct notice *notice) {
+  static const enum mlt_alert_kind wanted[FAULTS] = {
+      MLT_ALERTS, MLT_ALERT_STALL, MLT_ALERT_NONFINITE, MLT_ALERT_SLOWDOWN};
+  bool is_wanted = job->struck_at && notice->kind == wanted[job->fault];
+  if (notice->severity == MLT_OKAY || (is_wanted && job->caught_at))
+    return;
+  if (is_wanted) {
+    job->caught_at = notice->time;
+    double since = job->fault == HANG ? job->written_at : job->struck_at;
+    bool is_late = job->fault != SLOWDOWN &&
+                   notice->time - since > job->timeout_s + interval_s;
+    if (is_late)
+      printf("late: %s\n", notice->message);
+    figures.late += is_late;
+    REQUIRE(
+        MLT_PUSH(figures.delays_s[job->fault], notice->time - job->struck_at));
+    if (job->fault == HANG)
+      leave(job->trainer);
+  } else if (notice->severity == MLT_FAIL) {
+    printf("false FAILURE: %s\n", notice->message);
+    figures.false_failures++;
+  } else if (!(job->fault == SLOWDOWN && job->struck_at &&
+               notice->kind == MLT_ALERT_CHECKPOINT)) {
+    printf("WARNING with no planted fault: %s\n", notice->message);
+    figures.false_warnings[notice->kind]++;
+  }
+}
+
+static void simulate(size_t first) {
+  struct job jobs[JOBS_AT_ONCE];
+  world_begin();
+  world.config.interval_s = interval_s;
+  pass(0);
+  for (size_t i = 0; i < JOBS_AT_ONCE; i++)
+    draw_job(&jobs[i], first + i);
+  /* Until the last job has ended and been retired. */
+  for (size_t left = 1;
+       left || mlt_engine_health(world.engine).retired < JOBS_AT_ONCE;) {
+    pass(interval_s);
+    left = 0;
+    for (size_t i = 0; i < JOBS_AT_ONCE; i++) {
+      follow_writes(&jobs[i]);
+      left += !jobs[i].is_done;
+    }
+    figures.hours += (double)left * interval_s / HOUR;
+    while (world.expected < world.notices.len) {
+      const struct notice *notice = &world.notices.at[world.expected++];
+      judge(&jobs[strtoul(notice->run, NULL, 10) - first], notice);
+    }
+  }
+  for (size_t i = 0; i < JOBS_AT_ONCE; i++)
+    figures.planted[jobs[i].fault]++;
+  world_end();
+}
+
+static int by_value(const void *a, const void *b) {
+  return MLT_ORDER(*(const double *)a, *(const double *)b);
+}
+
+static void print_figures(void) {
+  static const char *const names[FAULTS] = {NULL, "hangs", "NaNs", "slowdowns"};
+  printf("%d jobs, %zu with no fault; %.0f simulated hours; Interval %g\n",
+         JOBS, figures.planted[HEALTHY], figures.hours, interval_s);
+  printf("false FAILUREs: %zu\nunplanted WARNINGs:", figures.false_failures);
+  for (enum mlt_alert_kind kind = MLT_ALERT_SLOWDOWN;
+       kind <= MLT_ALERT_RESTARTS; kind++)
+    printf(" %s %zu", mlt_alert_name(kind), figures.false_warnings[kind]);
+  for (enum fault fault = HANG; fault < FAULTS; fault++) {
+    MLT_SORT(figures.delays_s[fault], by_value);
+    const double *delays_s = figures.delays_s[fault].at;
+    size_t caught = figures.delays_s[fault].len;
+    printf("\n%s: %zu caught, %zu missed", names[fault], caught,
+           figures.planted[fault] - caught);
+    if (caught)
+      printf("; minutes to the alert: median %.1f, p95 %.1f, most %.1f",
+             delays_s[caught / 2] / MINUTE,
+             delays_s[caught * 95 / 100] / MINUTE,
+             delays_s[caught - 1] / MINUTE);
+  }
+  printf("\n");
+  fflush(stdout);
+}
+
+START_TEST(faults_are_caught_and_healthy_jobs_page_nobody) {
+  seed_chance(seed);
+  for (size_t first = 0; first < JOBS; first += JOBS_AT_ONCE)
+    simulate(first);
+  print_figures();
+  ck_assert_uint_eq(figures.false_failures, 0);
+  ck_assert_uint_eq(figures.delays_s[HANG].len, figures.planted[HANG]);
+  ck_assert_uint_eq(figures.delays_s[DIVERGENCE].len,
+                    figures.planted[DIVERGENCE]);
+  ck_assert_uint_eq(figures.late, 0);
+}
+END_TEST
+
+static Suite *simulation_suite(void) {
+  TCase *tests = tcase_create("simulation");
+  tcase_add_test(tests, faults_are_caught_and_healthy_jobs_page_nobody);
+  return suite_of("simulation", tests);
+}
+
+int main(int argc, char **argv) {
+  if (argc > 1)
+    interval_s = fmax(atof(argv[1]), 1);
+  if (argc > 2)
+    seed = strtoull(argv[2], NULL, 10);
+  return run_suites((Suite *(*[])(void)){simulation_suite}, 1);
+}

@@ -1,0 +1,69 @@
+/* The model's short cut for ordinary points, which is off when an output wants
+ * every value, must change no series and no alert. */
+#include "world.h"
+
+static uint64_t digest;
+
+static void on_gauge(void *context, const struct mlt_gauge *gauge) {
+  (void)context;
+  digest = mlt_hash_text(digest, gauge->type_instance);
+  digest = mlt_hash(digest, &gauge->value, sizeof gauge->value);
+}
+
+static void on_value(void *context, const char *run,
+                     const struct mlt_value *value) {
+  (void)context, (void)run, (void)value;
+}
+
+static void log_erratically(struct trainer *trainer) {
+  static const char *const tags[] = {"loss", "lr", "grad", "eval/loss", "aux"};
+  size_t *first = trainer->context;
+  if (chance(0.003))
+    *first = below(MLT_LEN(tags));
+  trainer->step = chance(0.005) ? trainer->step / 2 : trainer->step + 1;
+  for (size_t i = *first; i < MLT_LEN(tags); i++)
+    if (chance(0.95))
+      log_scalar(trainer, tags[i], trainer->step / (i == 2 ? 3 : 1),
+                 chance(0.002) ? NAN : between(0, 1));
+  trainer->due = world.now + between(1, 9);
+}
+
+static uint64_t digest_of(uint64_t seed, bool wants_values) {
+  size_t first[2] = {0};
+  seed_chance(seed);
+  digest = MLT_HASH_START;
+  world_begin();
+  world.output.gauge = on_gauge;
+  world.output.value = wants_values ? on_value : NULL;
+  for (size_t i = 0; i <= seed % 2; i++) {
+    struct trainer *job = start_training("resnet", 5);
+    job->act = log_erratically;
+    job->context = &first[i];
+  }
+  for (int round = 0; round < 10; round++) {
+    struct trainer *job = world.trainers.at[0];
+    pass(between(MINUTE, 30 * MINUTE));
+    if (chance(0.3))
+      relaunch(job, job->saved_step);
+    else
+      save_checkpoint(job);
+  }
+  while (world.expected < world.notices.len)
+    digest = mlt_hash_text(digest, world.notices.at[world.expected++].message);
+  world_end();
+  return digest;
+}
+
+START_TEST(short_cut_changes_nothing) {
+  for (uint64_t seed = 0; seed < 20; seed++)
+    ck_assert_msg(digest_of(seed, true) == digest_of(seed, false), "seed %d",
+                  (int)seed);
+  ck_assert_uint_ne(digest_of(0, false), digest_of(2, false));
+}
+END_TEST
+
+Suite *values_suite(void) {
+  TCase *tests = tcase_create("values");
+  tcase_add_test(tests, short_cut_changes_nothing);
+  return suite_of("values", tests);
+}
