@@ -157,7 +157,7 @@ static const char *find(const char *from, const char *end, const char *word) {
 static bool feed_python(yajl_handle parser, struct mlt_str text) {
   static const struct {
     const char *word, *number;
-  } words[] = {{"NaN", " " NAN_TEXT " "}, {"Infinity", INFINITY_TEXT " "}};
+  } words[] = {{"NaN", " " NAN_TEXT " "}, {"Infinity", " " INFINITY_TEXT " "}};
   const char *fed = text.at, *followed = text.at, *end = text.at + text.len;
   const char *next[] = {find(fed, end, "NaN"), find(fed, end, "Infinity")};
   bool inside = false;
@@ -166,6 +166,7 @@ static bool feed_python(yajl_handle parser, struct mlt_str text) {
     const char *at = next[which], *number = words[which].number;
     if (at == end)
       return feed(parser, fed, end);
+    number += which == 1 && at > text.at && at[-1] == '-'; /* keep its sign */
     const char *after = at + strlen(words[which].word);
     /* What follows mostly settles it, without following every quote. */
     if ((after == end || strchr(",]} \t\r\n", *after)) &&

@@ -217,13 +217,26 @@ static bool is_overdue(const struct mlt_job *job, const struct mlt_rule *rule) {
               rule->factor * usual_steps);
 }
 
+/* After a restart of collectd, too few checkpoints may be kept to show their
+ * interval. But it can be seen that none has come since we last watched. */
+static bool is_as_we_left_it(const struct mlt_job *job) {
+  const struct mlt_context *context = job->context;
+  const struct mlt_checkpoint *latest = job->checkpoints->latest;
+  return latest && latest->is_history && job->checkpoints->interval_count < 2 &&
+         context->now.wall - latest->save.time >
+             context->downtime_s + context->now.mono - context->started;
+}
+
 static void judge_checkpoint(struct mlt_job *job, const struct mlt_rule *rule,
                              struct finding *finding) {
   const struct mlt_checkpoints *checkpoints = job->checkpoints;
   const struct mlt_checkpoint *left =
       checkpoints ? checkpoints->unfinished : NULL;
-  bool is_left = left && left->inspected - left->changed > rule->after_s;
-  bool is_late = checkpoints && !is_over(job) && is_overdue(job, rule);
+  bool stands = job->standing[MLT_ALERT_CHECKPOINT];
+  bool is_left = left && ((stands && left->is_history) ||
+                          left->inspected - left->changed > rule->after_s);
+  bool is_late = checkpoints && !is_over(job) &&
+                 (is_overdue(job, rule) || (stands && is_as_we_left_it(job)));
   finding->severity = is_left || is_late ? MLT_WARN : MLT_OKAY;
   finding->is_news =
       (is_left && !left->is_history) || (is_late && job->has_progressed);

@@ -38,8 +38,8 @@ struct mlt_source {
   double modified, step_s;
   char host[MLT_HOST_SIZE];
   int64_t pid;
-  double since;
-  bool states_its_writer; /* in its content, and not only in its name */
+  double since, since_mono; /* when that process was known to exist */
+  bool states_its_writer;   /* in its content, and not only in its name */
   struct mlt_ending ending;
   struct mlt_traceback *traceback;
   uint64_t traceback_id; /* as the file gave it */

@@ -33,7 +33,10 @@ static void time_steps(struct mlt_progress *progress,
   progress->kept_steps += steps;
   if (step_s == 0)
     return;
-  mlt_gaps_add(&progress->gaps, stall, elapsed_s);
+  /* Where the step states its time, the rest was a pause between steps. */
+  mlt_gaps_add(&progress->gaps, stall,
+               stated_s > 0 ? fmin(elapsed_s, 2 * stated_s * steps)
+                            : elapsed_s);
   progress->pace[progress->paces++ % MLT_PACE_STEPS] = (float)step_s;
   progress->lacked_memory |= !mlt_sampler_add(
       &progress->sampler, &config->samplers.at[MLT_SAMPLER_STEP], step_s);

@@ -61,8 +61,11 @@ static void on_row(struct mlt_observer *observer, const struct mlt_row *row) {
 
 void mlt_source_set_writer(struct mlt_source *source,
                            const struct mlt_writer *writer) {
-  if (writer->pid != source->pid || !(source->since <= writer->since))
+  struct mlt_time now = source->run->job->context->now;
+  if (writer->pid != source->pid || !(source->since <= writer->since)) {
     source->since = writer->since;
+    source->since_mono = now.mono - (now.wall - writer->since);
+  }
   source->pid = MLT_MAX(writer->pid, 0);
   mlt_str_copy(source->host, sizeof source->host, writer->host);
 }

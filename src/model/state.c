@@ -19,7 +19,7 @@ bool mlt_job_is_writer_alive(const struct mlt_job *job) {
   const struct mlt_source *source = job->writer;
   return source && source->pid && is_local(job, source) &&
          context->config->is_alive(source->pid, source->owner,
-                                   context->now.wall - source->since);
+                                   context->now.mono - source->since_mono);
 }
 
 /* The process that writes the steps, or else the latest to have named itself;
