@@ -10,7 +10,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -100,12 +99,4 @@ int clock_gettime(clockid_t clock, struct timespec *out) {
   int status = (int)syscall(SYS_clock_gettime, clock, out);
   out->tv_sec += clock == CLOCK_MONOTONIC ? skipped_s() : 0;
   return status;
-}
-
-/* A deadline before the year 2001 is on the monotonic clock. */
-int pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *lock,
-                           const struct timespec *until) {
-  struct timespec real = *until;
-  real.tv_sec -= real.tv_sec < 1000000000 ? skipped_s() : 0;
-  return NEXT(pthread_cond_timedwait)(cond, lock, &real);
 }

@@ -3,6 +3,8 @@ import json
 import os
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -124,10 +126,10 @@ def test_links_that_multiply_the_tree_are_cut_off(runs):
     assert '"a"' in done.stdout
 
 
-def test_a_million_empty_files_are_cut_off(collectd, runs, cleanup):
+def test_a_million_empty_files_are_cut_off(collectd, cleanup):
+    runs = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
     log, litter = Log(runs / "a"), runs / "litter"
     litter.mkdir()
-    cleanup.callback(subprocess.run, ["rm", "-rf", litter], check=True)
     folder = os.open(litter, os.O_RDONLY)
     cleanup.callback(os.close, folder)
     # Links are quicker to make than files. Nothing past the 250,001st entry is looked at,

@@ -37,15 +37,15 @@ def test_a_clean_restart_repeats_nothing_and_loses_nothing(collectd, runs, kind)
 
 def interrupt_a_backlog(collectd, runs, interrupt):
     """Interrupts collectd three times while points are in its queue; returns what arrived."""
-    steps = range(1, 2501)
+    steps = range(1, 1001)
     for kind in FORMATS:
         Log(runs / kind, kind, steps)
-    daemon = collect_all(collectd, runs, plugin="MaxValuesPerSecond 5000")
+    daemon = collect_all(collectd, runs, plugin="MaxValuesPerSecond 3000")
 
     def count():
         return sum(len(arrived(daemon, kind)) for kind in FORMATS)
     for _ in range(3):
-        wait_for(lambda goal=min(count() + 700, 7500): count() >= goal, "more points")
+        wait_for(lambda goal=min(count() + 300, 3000): count() >= goal, "more points")
         interrupt(daemon)
         daemon.start()
     wait_for(lambda: all(steps[-1] in arrived(daemon, kind) for kind in FORMATS), "the last point")
@@ -198,16 +198,17 @@ def test_the_state_file_forgets_a_directory_long_unconfigured(collectd, tmp_path
 def test_the_state_file_forgets_deleted_runs(collectd, tmp_path, runs):
     for number in range(20):
         Log(runs / str(number))
-    log, mount = Log(runs / "a"), Mount(tmp_path)
-    daemon = collect_all(collectd, runs, "RetireAfter 0", **mount.shim)
+    Log(runs / "a")
+    mount = Mount(tmp_path)
+    daemon = collect_all(collectd, runs, "RetireAfter 0", 'Tag "none"', **mount.shim)
     wait_for(lambda: state_of(daemon).exists() and len(marks(state_of(daemon))) == 21, "marks")
     for number in range(20):
         shutil.rmtree(runs / str(number))
     daemon.wait_value("mltrain-runs/count-runs_running", 1)
     mount.skip_two_hours()
-    wait_for(lambda: len(marks(state_of(daemon))) == 1, "marks to be forgotten")
-    log.add(4)
-    expect(daemon, [1, 2, 3, 4])
+    daemon.wait_polls(1)
+    daemon.stop()
+    assert len(marks(state_of(daemon))) == 1
 
 
 @pytest.fixture

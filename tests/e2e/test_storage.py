@@ -211,7 +211,7 @@ def test_a_hung_mount_costs_only_its_own_directory(collectd, tmp_path, runs, mou
     hung, other = Log(runs / "a"), Log(tmp_path / "local/b")
     daemon = collect_all(collectd, runs, block("Alert", "blind", "After 0.3"),
                          plugin=watch(tmp_path / "local", 'Points "all"', PATIENT),
-                         extra="ReadThreads 1\nLoadPlugin uptime", **mount.shim)
+                         extra="ReadThreads 1\nLoadPlugin load", **mount.shim)
     expect(daemon, [1, 2, 3])
     daemon.wait_polls(1)
     mount.hang(runs, call)
@@ -219,10 +219,10 @@ def test_a_hung_mount_costs_only_its_own_directory(collectd, tmp_path, runs, mou
     Log(runs / "new")
     mount.wait_met()
     assert "hung" in daemon.wait_alert("blind", "WARNING").message
-    raised, samples = daemon.alerts(), len(daemon.points("uptime/uptime"))
+    raised, samples = daemon.alerts(), len(daemon.points("load/load"))
     other.add(4)
     expect(daemon, [1, 2, 3, 4], "local__b")
-    wait_for(lambda: len(daemon.points("uptime/uptime")) > samples + 8, "another plugin")
+    wait_for(lambda: len(daemon.points("load/load")) > samples + 8, "another plugin")
     assert daemon.alerts() == raised
     if call == "read":
         assert daemon.stop() < 5
