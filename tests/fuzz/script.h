@@ -7,6 +7,7 @@
 #include "watch.h"
 
 #include <endian.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 struct step {
@@ -48,16 +49,18 @@ static inline void put(int fd, const void *data, size_t len) {
   REQUIRE(write(fd, data, len) == (ssize_t)len);
 }
 
-static inline void put_sealed(int fd, const void *data, size_t len) {
-  uint32_t crc = htole32(mlt_crc32c_mask(mlt_crc32c(0, data, len)));
-  put(fd, data, len);
-  put(fd, &crc, sizeof crc);
+static inline uint32_t seal(const void *data, size_t len) {
+  return htole32(mlt_crc32c_mask(mlt_crc32c(0, data, len)));
 }
 
 /* A TFRecord, since no mutation would hit upon its checksums. */
 static inline void put_record(int fd, struct mlt_str payload) {
   uint64_t len = htole64(payload.len);
-  put_sealed(fd, &len, sizeof len);
-  put_sealed(fd, payload.at, payload.len);
+  uint32_t seals[] = {seal(&len, sizeof len), seal(payload.at, payload.len)};
+  struct iovec parts[] = {{&len, 8},
+                          {&seals[0], 4},
+                          {(void *)payload.at, payload.len},
+                          {&seals[1], 4}};
+  REQUIRE(writev(fd, parts, MLT_LEN(parts)) == (ssize_t)payload.len + 16);
 }
 #endif

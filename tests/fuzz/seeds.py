@@ -124,7 +124,8 @@ def events():
 
 def texts():
     yield json.dumps(STATE).encode()
-    yield from (b"mltrain.node.1.json", b"train/loss\ntrain__loss", b"12.0", "é\u202e".encode())
+    yield from (b"mltrain.node.1.json", b"train/loss\ntrain__loss", "é\u202e".encode(), b"12.0",
+                b"0.8160143223043169", b"9007199254740993.0", b"0.00012345", b"-1.5e300")
     for path in FILES:
         yield path.name.encode()
         yield path.parent.name.encode()

@@ -1,5 +1,6 @@
-/* The same bytes as a file's name, a tag, a run's path, text to show, a pickle
- * and the state file. */
+/* The same bytes as a file's name, a tag, a run's path, text to show, a number,
+ * a pickle and the state file. */
+#include "base/number.h"
 #include "format/format.h"
 #include "format/pickle.h"
 #include "io/state.h"
@@ -50,16 +51,31 @@ static void as_text(struct mlt_str text) {
   REQUIRE(is_utf8(mlt_str(mlt_message_text(cut, whole, size))));
   struct mlt_str valid = {repaired, mlt_text_utf8(repaired, text)};
   REQUIRE(is_utf8(valid) && is_utf8(text) == mlt_str_equal(valid, text));
-
-  double number;
-  int64_t integer;
-  if (mlt_str_integer(mlt_str_trim(text), &integer))
-    REQUIRE(mlt_str_number(mlt_str_trim(text), &number) &&
-            number == (double)integer);
   free(shown);
   free(repaired);
   free(cut);
   free(whole);
+}
+
+static void check_printing(double value, int digits) {
+  char got[MLT_NUMBER_SIZE], want[MLT_NUMBER_SIZE];
+  mlt_number_text(got, value, digits);
+  snprintf(want, sizeof want, "%.*g", digits, value);
+  REQUIRE(strcmp(got, want) == 0);
+}
+
+/* Our short cuts must agree with the C library to the bit. */
+static void as_number(struct mlt_str text) {
+  char *copy = mlt_str_dup(text), *end;
+  double got, want = strtod(copy, &end);
+  bool is_number = text.len && text.len < 512 && end == copy + text.len;
+  REQUIRE(mlt_str_number(text, &got) == is_number);
+  REQUIRE(!is_number || memcmp(&got, &want, sizeof got) == 0);
+  int64_t integer;
+  REQUIRE(!mlt_str_integer(text, &integer) || (double)integer == want);
+  for (int digits = 1; is_number && digits <= 15; digits++)
+    check_printing(want, digits);
+  free(copy);
 }
 
 static void as_pickle(struct mlt_str text) {
@@ -100,6 +116,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   as_file_name(text);
   as_series_name(text);
   as_text(text);
+  as_number(text);
   as_pickle(text);
   as_state_file(text);
   return 0;

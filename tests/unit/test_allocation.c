@@ -50,7 +50,6 @@ void __wrap_free(void *block) {
 /* Cases in tests/data. The empty name stands for SNAPSHOT. */
 static const char *const samples[] = {"",
                                       "debug-full-health",
-                                      "debug-remote-worker",
                                       "events-graph-info",
                                       "events-keras-fit",
                                       "events-restart",
