@@ -36,6 +36,8 @@ def varint(data, at):
 
 def short_source(record):
     """A DebugEvent's source file with only the fields that fit 127 bytes: its path, mostly."""
+    if len(record) < 6000 and b"-packages/" not in record[:200]:
+        return record  # the user's own, which the relay sends and trims
     start = at = varint(record, 10)[1]  # after the time and the key
     while at < len(record):
         length, body = varint(record, at + 1)
@@ -66,7 +68,8 @@ def halves(path, name):
     if "tfevents" in path.name or "tfdbg" in path.name:
         kept = [short_source(record) if path.suffix == ".source_files" else record
                 for record in records(data)]
-        kept = [record for record in kept if len(record) < 1500][:12 if "tfev" in name else 40]
+        kept = [record for record in kept if len(record) < (1500 if "tfev" in name else 6000)]
+        kept = kept[:12 if "tfev" in name else 40]
         return [b"".join(step("r" + name * (i == 0), record) for i, record in enumerate(part))
                 for part in (kept[:len(kept) // 2], kept[len(kept) // 2:])]
     if path.name in ("result.json", "metrics.csv"):
@@ -104,6 +107,31 @@ def snapshots():
     name = "=run/mltrain.trainer-01.4711.json"
     yield (b"\x20" + step(name, json.dumps(RUNNING).encode()) + step("p10") + step("p900")
            + step(name, json.dumps(FAILED).encode()) + step("p10") + step("-run"))
+
+
+def field(number, body):
+    """A protobuf field of 128 to 16,383 bytes."""
+    return bytes([number << 3 | 2, len(body) & 0x7F | 0x80, len(body) >> 7]) + body
+
+
+def large_records():
+    """A graph and two images, which are judged by their first bytes; then a shorter file."""
+    graph = field(4, b"g" * 9000)
+    image = field(5, field(1, b"\x0a\x03cat" + field(4, b"i" * 9000)))
+    yield (b"\0" + step("rrun/events.out.tfevents.1.a") + step("r", graph) + step("r", image) * 2
+           + step("p10") + step("=", bytes(40)) + step("r") + step("p10"))
+
+
+def lifetimes():
+    """A job that slows down, saves and prunes; and one that ends."""
+    def rows(start, seconds):
+        return b"".join(b'{"training_iteration":%d,"time_this_iter_s":%d,"timestamp":%d,"loss":1}\n'
+                        % (start + i, seconds, 1798216000 + start + i * seconds) for i in range(60))
+    yield (b"\x21" + step("+run/result.json", rows(1, 1)) + step("=run/checkpoint_000001/a", b"1")
+           + step("p60") + step("+run/result.json", rows(61, 20)) + step("-run/checkpoint_000001")
+           + step("p60") + step("=run/result.json", rows(1, 1)) + step("s10"))
+    state = DATA / "hf-nan-filtered/checkpoint-30/trainer_state.json"
+    yield b"\1" + halves(state, "run/trainer_state.json")[1] + step("p10")
 
 
 def framings():
@@ -151,10 +179,10 @@ def main(out):
         "framing": framings(),
         "event": events(),
         "text": texts(),
-        "records": trees("debug-*", "events-*", "torch-*"),
+        "records": [*trees("debug-*", "events-*", "torch-*"), *large_records()],
         "results": [*trees("ray-*/*/result.json", "ray-*/*/error.txt", "ray-*/experiment_state*",
                            "hf-*/*/trainer_state.json", "lightning-csv/*/*/metrics.csv"),
-                    *snapshots()],
+                    *snapshots(), *lifetimes()],
         "checkpoints": trees("tfckpt-*", "lightning-*", "hf-*", "ray-*-v2", "ray-*/*_0000[01]_*",
                              without=r"^(params|progress|error|events.*trainer-01$)"),
     }
