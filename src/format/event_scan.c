@@ -250,10 +250,14 @@ enum mlt_event_head mlt_event_head(struct mlt_str head, uint64_t len,
                                    struct mlt_str *tag) {
   struct span in = span_of(head), text;
   uint64_t key = 0;
-  while (varint(&in, &key, 1) &&
-         (key == KEY(1, FIXED64) || key == KEY(2, VARINT)))
+  for (;;) {
+    if (!varint(&in, &key, 1))
+      return MLT_HEAD_UNCLEAR;
+    if (key != KEY(1, FIXED64) && key != KEY(2, VARINT))
+      break;
     if (!unknown(&in, key, 0))
       return MLT_HEAD_UNCLEAR;
+  }
   if (!fills_record(&in, head, len))
     return MLT_HEAD_UNCLEAR;
   if (key == KEY(4, BYTES) || key == KEY(9, BYTES))
