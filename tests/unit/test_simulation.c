@@ -183,7 +183,11 @@ static void judge(struct job *job, const struct notice *notice) {
     if (job->fault == HANG)
       leave(job->trainer);
   } else if (notice->severity == MLT_FAIL) {
-    printf("false FAILURE: %s\n", notice->message);
+    printf("false FAILURE: %s (logs every %.0f s, evaluates for %.0f s, starts "
+           "in %.0f s, longest gap %.0f s)\n",
+           notice->message, job->step_s * (double)job->steps_per_log,
+           isinf(job->evaluate_every_s) ? 0 : job->evaluation_s,
+           job->start_up_s, job->longest_gap_s);
     figures.false_failures++;
   } else if (!(job->fault == SLOWDOWN && job->struck_at &&
                notice->kind == MLT_ALERT_CHECKPOINT)) {
