@@ -103,13 +103,13 @@ def test_alerts_can_be_switched_on_and_off(runs, trainer, collectd):
 
 def test_meta_data_says_where_and_whose(runs, public, collectd):
     script, told = public / "tell", public / "told"
-    script.write_text(f"#!/bin/sh\ncat > {told}.new && mv {told}.new {told}\n")
+    script.write_text(f"#!/usr/bin/python3\nopen('{told}', 'w').write(open(0).read())\n")
     script.chmod(0o755)
     daemon = collectd(watch(runs), f'LoadPlugin exec\n<Plugin exec>\n'
                       f'NotificationExec "{public.owner()}" "{script}"\n</Plugin>')
     daemon.wait_polls(1)
     EventFile(runs / "team/job").log(7, loss=math.inf)
-    wait_for(told.exists, "the notification")
+    wait_for(lambda: told.exists() and told.read_text(), "the notification")
     headers, message = told.read_text().split("\n\n")
     assert message == 'team__job: "loss" is infinite at step 7\n'
     assert set(headers.splitlines()) >= {

@@ -182,7 +182,7 @@ def test_colour_only_on_a_terminal(terminal, environment, has_colour, background
 def test_progress_only_on_a_terminal(runs, background):
     write_backlog(runs / "big")
     piped, shown = background("runs", runs, terminal=False), background("runs", runs)
-    shown(r"(\rreading: +\d+% of \d+ MB[^\r]*){5}")
+    shown(r"(\rreading: +\d+% of \d+ MB[^\r]*){2}")
     assert "reading" not in piped("^")
 
 

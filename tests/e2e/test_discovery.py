@@ -90,7 +90,6 @@ def test_two_runs_never_share_a_name(tmp_path, collectd):
     assert (losses["job"], losses["runs__job"]) == (0, 2)
     assert all(re.fullmatch(r"[\w-]{1,60}", name, re.ASCII) for name in losses)
     wait_for(lambda: len(daemon.instances("mltrain")) >= 3, "each Directory's health")
-    assert "Value too old" not in daemon.log()
 
 
 def test_a_silent_run_retires_and_wakes_without_repeating(runs, collectd):

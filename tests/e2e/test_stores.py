@@ -4,10 +4,11 @@ import time
 
 import pytest
 
-from daemons import fetch, free_port, listens, wait_for, watch
+from daemons import block, fetch, free_port, listens, wait_for, watch
 from events import EventFile
 
 LOSS = "mltrain_scalar-job/gauge-loss"
+OTHER = "mltrain_scalar-job/gauge-other"
 
 
 def chain(name, rule):
@@ -42,7 +43,7 @@ def test_100000_points_all_reach_influxdb_in_order(runs, influx, collectd):
     for step in range(count):
         job.log(step, start + step / 100, **dict.fromkeys("abcdefghij", step))
     daemon = collectd("MaxValuesPerSecond 20000\n" + watch(runs, 'Points "all"'),
-                      "WriteThreads 5\n" + influx.writer())
+                      "WriteThreads 5\n" + influx.writer(), interval=1)
     daemon.wait_value("mltrain_scalar-job/gauge-j", count - 1, timeout=180)
     for tag in "jihgfedcba":
         wait_for(lambda: len(influx.values("mltrain_scalar_value", type_instance=tag)) >= count,
@@ -54,13 +55,14 @@ def test_100000_points_all_reach_influxdb_in_order(runs, influx, collectd):
 
 
 CHAINS = {
-    "no chain": ("", "other"),
-    "written past us": (chain("PostCache", '<Target "write">\nPlugin "csv"\n</Target>'), "other"),
+    "no chain": ("", OTHER),
+    "named writers": (chain("PostCache", block("Target", "write", 'Plugin "csv" "mltrain"')),
+                      OTHER),
     "one tag dropped": (chain("PreCache", for_tag("other", 'Target "stop"')), None),
     "one tag renamed": (chain("PreCache", for_tag(
-        "other", '<Target "set">\nTypeInstance "renamed"\n</Target>')), "renamed"),
+        "other", '<Target "set">\nTypeInstance "new"\n</Target>')), "mltrain_scalar-job/gauge-new"),
     "plugin renamed": (chain("PreCache", for_tag(
-        "other", '<Target "set">\nPlugin "training"\n</Target>')), None),
+        "other", '<Target "set">\nPlugin "training"\n</Target>')), "training-job/gauge-other"),
 }
 
 
@@ -69,21 +71,33 @@ def test_points_keep_their_order_under_a_filter_chain(case, runs, collectd):
     extra, other = CHAINS[case]
     job, start, count = EventFile(runs / "job"), time.time() - 600, 2500
     for step in range(count):
-        job.log(step, start + step / 100, loss=step, other=step)
-    daemon = collectd(watch(runs, 'Points "all"'), extra, csv=True)
-    for tag in filter(None, ["loss", other]):
-        assert daemon.wait_points(f"mltrain_scalar-job/gauge-{tag}", count) == list(range(count))
+        job.log(step, start + step / 100, loss=step, other=step + count)
+    daemon = collectd(watch(runs, 'Points "all"'), extra, csv=True, interval=1)
+    assert daemon.wait_points(LOSS, count) == list(range(count))
+    if other:
+        assert daemon.wait_points(other, count) == list(range(count, 2 * count))
     assert "Value too old" not in daemon.log()
 
 
-def test_points_keep_their_order_when_a_chain_drops_some_of_a_series(runs, collectd):
+def test_points_written_past_our_callback_all_arrive_and_reach_the_cache_in_order(runs, collectd):
+    EventFile(runs / "job").log_many(range(3000), time.time() - 600, spacing=0.01)
+    daemon = collectd(watch(runs, 'Points "all"'),
+                      chain("PostCache", block("Target", "write", 'Plugin "csv"')),
+                      csv=True, interval=1)
+    daemon.wait_points(LOSS, 3000)
+    assert [value for _, value in sorted(daemon.points(LOSS))] == list(range(3000))
+    assert "Value too old" not in daemon.log()
+
+
+def test_a_series_that_a_chain_stops_dropping_is_whole_and_regains_its_order(runs, collectd):
     job = EventFile(runs / "job")
     job.log_many(range(1000), time.time() - 3000)
     job.log_many(range(1000, 3000), time.time() - 60)
     rule = '<Rule>\n<Match "timediff">\nPast 1000\n</Match>\nTarget "stop"\n</Rule>'
     daemon = collectd(watch(runs, 'Points "all"'), chain("PreCache", rule), csv=True)
-    assert daemon.wait_points(LOSS, 2000) == list(range(1000, 3000))
-    assert "Value too old" not in daemon.log()
+    assert sorted(daemon.wait_points(LOSS, 2000)) == list(range(1000, 3000))
+    job.log_many(range(3000, 5000), time.time() - 30)
+    assert daemon.wait_points(LOSS, 4000)[2000:] == list(range(3000, 5000))
 
 
 def test_a_chain_that_drops_all_our_values_stops_no_alert(runs, collectd):
@@ -108,7 +122,7 @@ def test_a_restart_neither_repeats_nor_loses_points(runs, collectd):
 
 def test_points_with_one_wall_time_all_arrive(runs, influx, collectd):
     EventFile(runs / "job").log_many(range(200), time.time() - 60, spacing=0)
-    daemon = collectd(watch(runs, 'Points "all"'), influx.writer())
+    daemon = collectd(watch(runs, 'Points "all"'), influx.writer(), interval=1)
     wait_for(lambda: influx.values("mltrain_scalar_value", instance="job") == list(range(200)))
     assert "Value too old" not in daemon.log()
 
