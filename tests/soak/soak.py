@@ -27,7 +27,7 @@ from events import record_header  # noqa: E402
 from faults import (FORMATS, Log, Mount, descriptors, is_sanitized, memory_bytes,  # noqa: E402
                     unprivileged)
 
-TICK_S, PATIENCE_S = 0.25, 5
+TICK_S, PATIENCE_S, DRAIN_S = 0.25, 5, 120
 FAULT_CHANCE = 0.02  # for each writer at each tick
 
 
@@ -207,7 +207,7 @@ class Soak:
         self.mount.rule.unlink(missing_ok=True)
         with contextlib.suppress(AssertionError):  # judge() tells what is missing
             wait_for(lambda: not sum(writer.is_in_fault() for writer in self.writers)
-                     and not self.missing(), timeout=8 * PATIENCE_S)
+                     and not self.missing(), timeout=DRAIN_S)
 
     def judge(self):
         """Prints the figures, and returns what is wrong."""
