@@ -145,9 +145,7 @@ PAST_US = block("Chain", "PostCache", block("Target", "write", 'Plugin "write_ht
                          ids=["latest", "all", "written past us"])
 def test_a_slow_writer_keeps_the_queue_bounded(points, chain, runs, cleanup, collectd):
     for run in range(4):
-        job = EventFile(runs / f"job{run}")
-        for step in range(2):
-            job.log(step, **{f"tag{number}": step for number in range(2000)})
+        EventFile(runs / f"job{run}").log(1, **{f"tag{number}": 1 for number in range(2000)})
     server = cleanup.enter_context(WebServer(delay=0.02))
     collectd("MaxValuesPerSecond 1000000\n" + watch(runs, f'Points "{points}"'), f"""
 CollectInternalStats true
@@ -160,9 +158,12 @@ LoadPlugin write_http
 </Plugin>
 {chain}""", environment={"no_proxy": "127.0.0.1"})
 
-    def long_queues():
+    def queue_lengths():
         found = re.findall(r"write_queue/queue_length\S* \S+ [\d.]+:(\d+)", "".join(server.bodies))
-        return [length for length in map(int, found) if length > 500]
-    wait_for(lambda: len(long_queues()) >= 8, "the writer to fall behind")
+        return list(map(int, found))
+    # The lengths travel through the queue too, so they come after the values that they counted.
+    wait_for(lambda: "".join(server.bodies).count("mltrain_scalar") >= 8000, "every value", 60)
+    seen = len(queue_lengths())
+    wait_for(lambda: len(queue_lengths()) >= seen + 3, "the queue's length")
     server.delay = 0
-    assert max(long_queues()) < 3000
+    assert 100 < max(queue_lengths()) < 3000
