@@ -26,8 +26,10 @@ double mlt_gaps_timeout(const struct mlt_gaps *gaps,
 void mlt_gaps_add(struct mlt_gaps *gaps, const struct mlt_rule *rule,
                   double gap_s) {
   if (gap_s > gaps->usual[0]) {
-    double *longest =
-        gap_s <= mlt_gaps_timeout(gaps, rule) ? gaps->usual : gaps->odd;
+    /* The first is the wait for the first step, which raises no alarm. */
+    double *longest = !gaps->count || gap_s <= mlt_gaps_timeout(gaps, rule)
+                          ? gaps->usual
+                          : gaps->odd;
     *longest = MLT_MAX(*longest, gap_s);
   }
   gaps->count += gaps->count < KNOWN_COUNT;

@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+/* A first point that is later still has a clock of its own. */
+enum { LONGEST_WAIT_S = 86400 };
+
 double mlt_progress_step_s(const struct mlt_progress *progress) {
   float pace[MLT_PACE_STEPS];
   memcpy(pace, progress->pace, sizeof pace);
@@ -89,6 +92,10 @@ bool mlt_progress_tick(struct mlt_progress *progress,
   bool is_other_pid = tick->pid && progress->pid && tick->pid != progress->pid;
   bool goes_on = !tick->is_first && tick->step > tick->step_before;
   double elapsed_s = tick->time - tick->time_before;
+  /* A job that logs once an epoch shows its pace by its first point already. */
+  double wait_s = tick->time - tick->opened;
+  if (!progress->source && wait_s > 0 && wait_s < LONGEST_WAIT_S)
+    mlt_gaps_add(&progress->gaps, &config->rules[MLT_ALERT_STALL], wait_s);
   if (!progress->source || tick->is_new_clock) {
     if (!progress->source || isnan(progress->first_time))
       progress->first_time = tick->time;
