@@ -5,7 +5,8 @@
 enum {
   SLICE_BYTES = 2 << 20,
   PACED_SLICE_BYTES = 32 << 10, /* every point in it waits for collectd */
-  VISIT_BYTES = 4096,           /* what opening a file counts as */
+  NEWS_PER_BACKLOG = 64,
+  VISIT_BYTES = 4096, /* what opening a file counts as */
   MAX_REPLAY_BYTES = 64 << 20,
   KEPT_BUFFER_BYTES = 1 << 20,
 };
@@ -144,9 +145,13 @@ static void read_experiment(struct mlt_engine *engine, struct mlt_dir *dir,
         mlt_visit(engine, item, &experiment.observer, budget) != MLT_TAIL_END;
 }
 
+static bool has_work(const struct mlt_engine *engine) {
+  return engine->news || engine->backlogs || engine->experiments.len;
+}
+
 bool mlt_engine_read(struct mlt_engine *engine, struct mlt_time now,
                      int64_t budget) {
-  if (!engine->queue && !engine->experiments.len)
+  if (!has_work(engine))
     return false;
   engine->context.now = now;
   bool is_open = mlt_root_open(&engine->root, engine->root_path) == 0;
@@ -154,15 +159,19 @@ bool mlt_engine_read(struct mlt_engine *engine, struct mlt_time now,
          mlt_proceed(engine))
     read_experiment(engine, engine->experiments.at[--engine->experiments.len],
                     &budget);
-  while (is_open && engine->queue && budget > 0 && mlt_proceed(engine)) {
-    struct mlt_unit *unit = engine->queue;
-    DL_DELETE2(engine->queue, unit, queue_prev, queue_next);
-    unit->queue_prev = NULL;
+  while (is_open && (engine->news || engine->backlogs) && budget > 0 &&
+         mlt_proceed(engine)) {
+    /* A live job's few new points go first, but not for ever. */
+    bool is_backlogs_turn =
+        engine->backlogs &&
+        (!engine->news || ++engine->turn % NEWS_PER_BACKLOG == 0);
+    struct mlt_unit *unit = is_backlogs_turn ? engine->backlogs : engine->news;
+    mlt_unit_queue(unit, NULL);
     int64_t slice =
         engine->context.config->all_points ? PACED_SLICE_BYTES : SLICE_BYTES;
     int64_t left = slice = MLT_MIN(slice, budget);
     if (read_slice(engine, unit, &left))
-      DL_APPEND2(engine->queue, unit, queue_prev, queue_next);
+      mlt_unit_queue(unit, &engine->backlogs);
     budget -= MLT_MAX(slice - left, 1);
   }
   mlt_root_close(&engine->root);
@@ -171,5 +180,5 @@ bool mlt_engine_read(struct mlt_engine *engine, struct mlt_time now,
     free(engine->buffer.at);
     engine->buffer = (mlt_buffer){0};
   }
-  return is_open && (engine->queue || engine->experiments.len);
+  return is_open && has_work(engine);
 }

@@ -64,6 +64,7 @@ struct mlt_entrance {
 /* A job as the engine sees it, whether its model is in memory or not. */
 struct mlt_unit {
   struct mlt_unit *prev, *next, *queue_prev, *queue_next;
+  struct mlt_unit **queue; /* that it is in, or NULL */
   struct mlt_dir *top;
   MLT_ARRAY(struct mlt_dir *) members;
   MLT_ARRAY(struct mlt_item *) items; /* in the order of reading */
@@ -88,7 +89,10 @@ struct mlt_engine {
   char *root_path;
   MLT_ARRAY(char *) pattern; /* the names from the first wildcard on */
   struct mlt_dir *tree;
-  struct mlt_unit *units, *queue;
+  struct mlt_unit *units;
+  /* To be read, each in order: live jobs with news, and jobs with a backlog. */
+  struct mlt_unit *news, *backlogs;
+  uint32_t turn;
   MLT_ARRAY(struct mlt_dir *) experiments; /* found by the current scan */
   struct mlt_orphan *orphans;
   struct mlt_entrance *entrances;
@@ -167,6 +171,8 @@ void mlt_unit_dissolve(struct mlt_engine *engine, struct mlt_unit *unit);
  * next poll loads it again. */
 void mlt_unit_unload(struct mlt_engine *engine, struct mlt_unit *unit,
                      const char *reason);
+/* Moves it to the end of a queue, or with NULL out of its own. */
+void mlt_unit_queue(struct mlt_unit *unit, struct mlt_unit **queue);
 void mlt_unit_watch(struct mlt_engine *engine, struct mlt_unit *unit);
 /* True if the item has changed, or is due for another visit. */
 bool mlt_item_check(struct mlt_engine *engine, struct mlt_item *item);

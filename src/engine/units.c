@@ -5,10 +5,12 @@
 #include <errno.h>
 #include <math.h>
 
-static void dequeue(struct mlt_engine *engine, struct mlt_unit *unit) {
-  if (unit->queue_prev)
-    DL_DELETE2(engine->queue, unit, queue_prev, queue_next);
-  unit->queue_prev = NULL;
+void mlt_unit_queue(struct mlt_unit *unit, struct mlt_unit **queue) {
+  if (unit->queue)
+    DL_DELETE2(*unit->queue, unit, queue_prev, queue_next);
+  unit->queue = queue;
+  if (queue)
+    DL_APPEND2(*queue, unit, queue_prev, queue_next);
 }
 
 static void unload_item(struct mlt_item *item) {
@@ -33,7 +35,7 @@ void mlt_unit_unload(struct mlt_engine *engine, struct mlt_unit *unit,
   mlt_job_free(unit->job);
   unit->job = NULL;
   engine->jobs--;
-  dequeue(engine, unit);
+  mlt_unit_queue(unit, NULL);
   for (size_t i = 0; i < unit->members.len; i++) {
     struct mlt_dir *dir = unit->members.at[i];
     dir->run = NULL;
@@ -226,11 +228,6 @@ void mlt_unit_watch(struct mlt_engine *engine, struct mlt_unit *unit) {
   unit->cursor = 0;
   job->has_backlog = is_dirty;
   job->is_caught_up |= !is_dirty;
-  if (!is_dirty || unit->queue_prev)
-    return;
-  /* A live job's few new points go before another's backlog. */
-  if (job->is_caught_up)
-    DL_PREPEND2(engine->queue, unit, queue_prev, queue_next);
-  else
-    DL_APPEND2(engine->queue, unit, queue_prev, queue_next);
+  if (is_dirty && !unit->queue)
+    mlt_unit_queue(unit, job->is_caught_up ? &engine->news : &engine->backlogs);
 }
