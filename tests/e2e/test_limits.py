@@ -127,7 +127,7 @@ def test_links_that_multiply_the_tree_are_cut_off(runs):
 
 
 def test_a_million_empty_files_are_cut_off(collectd, cleanup):
-    runs = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
+    runs = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm"))) / "runs"
     log, litter = Log(runs / "a"), runs / "litter"
     litter.mkdir()
     folder = os.open(litter, os.O_RDONLY)
