@@ -67,7 +67,8 @@ def sanitizer_environment():
                             text=True, check=True).stdout
     return {"LD_PRELOAD": " ".join(re.findall(r"(/\S+/lib[at]san\.so\S*)", linked)),
             "LSAN_OPTIONS": f"suppressions={SOURCE}/tests/e2e/collectd-leaks.supp",
-            "TSAN_OPTIONS": f"suppressions={SOURCE}/tests/e2e/collectd-races.supp exitcode=0"}
+            "TSAN_OPTIONS": f"suppressions={SOURCE}/tests/e2e/collectd-races.supp exitcode=0 "
+                            "atexit_sleep_ms=0"}
 
 
 class Daemon:

@@ -66,7 +66,7 @@ class Mount:
     def __init__(self, directory):
         library, self.rule, self.met = (directory / name for name in ("hang.so", "fault", "met"))
         subprocess.run(["cc", "-shared", "-fPIC", "-Wall", "-Wextra", "-Wshadow", "-Werror",
-                        "-o", library, SOURCE / "tests/e2e/hang.c"], check=True)
+                        "-D_GNU_SOURCE", "-o", library, SOURCE / "tests/e2e/hang.c"], check=True)
         self.later = directory / "later"
         self.shim = {"preload": library, "environment": {
             "MLTRAIN_FAULT": self.rule, "MLTRAIN_FAULT_MET": self.met, "MLTRAIN_LATER": self.later}}

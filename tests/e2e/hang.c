@@ -4,7 +4,6 @@
  * is 0. The directory MLTRAIN_FAULT_MET is made when a call meets the fault.
  * Once the file MLTRAIN_LATER exists, the monotonic clock is two hours on. */
 #undef _FORTIFY_SOURCE
-#define _GNU_SOURCE
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
