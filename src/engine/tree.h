@@ -4,8 +4,8 @@
 #include "engine/engine.h"
 #include "format/format.h"
 
-/* What has rested for IDLE_S is looked at once in so many polls. */
-enum { MLT_IDLE_S = 3600, MLT_SLOW_STRIDE = 4, MLT_RETIRED_STRIDE = 16 };
+/* What has rested for IDLE_S is looked at less often, as what is retired is. */
+enum { MLT_IDLE_S = 3600, MLT_SLOW_STRIDE = 4 };
 
 /* A file in a format that we read, or a checkpoint's directory. */
 struct mlt_item {

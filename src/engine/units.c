@@ -188,11 +188,11 @@ static void load(struct mlt_engine *engine, struct mlt_unit *unit) {
   mlt_recall_alerts(engine, unit->job);
   for (size_t i = 0; i < unit->items.len; i++)
     unit->items.at[i]->is_dirty = true;
+  if (unit->top->parent && unit->top->parent->experiment)
+    unit->top->parent->experiment->wants_visit = true;
   for (struct mlt_dir *dir = unit->top; dir && !dir->has_live_below;
        dir = dir->parent)
     dir->has_live_below = true;
-  if (unit->top->parent && unit->top->parent->experiment)
-    unit->top->parent->experiment->wants_visit = true;
 }
 
 void mlt_unit_watch(struct mlt_engine *engine, struct mlt_unit *unit) {

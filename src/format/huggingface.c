@@ -186,7 +186,7 @@ static int load_state(struct mlt_reading *reading, struct mlt_save *save,
 static int inspect(struct mlt_reading *reading, const struct mlt_piece *piece) {
   (void)piece;
   struct mlt_save save = mlt_save_here(reading);
-  struct state state = {0};
+  struct state state = {.reading = reading};
   int status = load_state(reading, &save, &state);
   if (status == -EBADMSG) {
     char cause[MLT_WHY_SIZE];

@@ -184,7 +184,7 @@ static int read_listing(struct mlt_reading *reading,
     status = mlt_refuse(reading, "it has no checkpoint_results");
   for (size_t i = 0; status == 0 && i < listing.links.len; i++)
     if (!listing.links.at[i].name || !listing.links.at[i].metrics)
-      status = mlt_refuse(reading, "a checkpoint's entry is malformed");
+      return mlt_refuse(reading, "a checkpoint's entry is malformed");
   if (status == 0)
     status = observe_named(&listing);
   if (status == 0)

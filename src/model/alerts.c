@@ -281,7 +281,8 @@ static void judge_restarts(struct mlt_job *job, const struct mlt_rule *rule,
                            struct finding *finding) {
   const struct mlt_progress *progress = job->lead ? job->lead->progress : NULL;
   size_t len = progress ? progress->vain_starts.len : 0, count = rule->count;
-  bool is_looping = len >= count && job->state != MLT_STATE_FINISHED;
+  bool is_looping =
+      progress && len >= count && job->state != MLT_STATE_FINISHED;
   double span_s = is_looping ? progress->vain_starts.at[len - 1] -
                                    progress->vain_starts.at[len - count]
                              : 0;

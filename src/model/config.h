@@ -34,6 +34,9 @@ const char *mlt_alert_name(enum mlt_alert_kind kind);
 
 enum { MLT_MAX_COUNT = 100, MLT_DEFAULT_RETIRE_S = 3600 };
 
+/* A retired job is looked at once in so many polls. */
+enum { MLT_RETIRED_STRIDE = 16 };
+
 /* A figure that an alert does not use is 0. One whose default follows from
  * other settings is NaN until mlt_config_complete. */
 struct mlt_rule {

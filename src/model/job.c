@@ -198,7 +198,13 @@ void mlt_job_note_progress(struct mlt_job *job, const struct mlt_source *source,
                  now - job->progressed);
   job->has_restarted |= restarts != job->restarts;
   job->restarts = restarts;
-  job->progressed = job->active = now;
+  /* News is found within a poll, except that of a job which was retired. */
+  double late_s = job->was_retired && !job->was_judged
+                      ? fmin(fmax(age_s, 0),
+                             MLT_RETIRED_STRIDE * context->config->interval_s)
+                      : 0;
+  job->progressed = fmax(job->progressed, now - late_s);
+  job->active = now;
   job->has_progressed = job->may_page = true;
   job->has_moved_on = job->was_away = false;
 }

@@ -69,7 +69,8 @@ void mlt_keeper_publish(struct mlt_keeper *keeper, struct mlt_ledger *ledger) {
 static char *print(struct mlt_keeper *keeper, size_t *len) {
   mlt_ledgers all = {0};
   keeper->written_time = mlt_clock(CLOCK_REALTIME);
-  if (!MLT_RESERVE(all, keeper->ledgers.len + keeper->loaded.len + 1))
+  if (!(all.at = calloc(keeper->ledgers.len + keeper->loaded.len + 1,
+                        sizeof *all.at)))
     return NULL;
   for (size_t i = 0; i < keeper->ledgers.len; i++)
     all.at[all.len++] = keeper->ledgers.at[i];

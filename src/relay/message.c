@@ -212,7 +212,7 @@ static bool build_graph(struct builder *builder, struct call_plan plan,
   bool built = graph->ops && intern(builder, &table, "none", &unknown);
   for (size_t i = 0; built && i < traceback->op_count; i++) {
     const struct mlt_graph_op *op = &traceback->ops[i];
-    if (i < plan.ops || op == plan.named)
+    if (i < plan.ops || (plan.named && op == plan.named))
       built = (graph->ops[graph->n_ops++] =
                    build_op(builder, &table, op, plan.frames)) != NULL;
   }
