@@ -38,11 +38,11 @@ class Write:
     data: bytes
     is_record: bool
 
-    def dated(self, when: float) -> bytes:
+    def dated(self) -> bytes:
         if not self.is_record:
             return self.data
         header, rest = self.data[:12], self.data[21:-4]
-        payload = WALL_TIME + struct.pack("<d", when) + rest
+        payload = WALL_TIME + struct.pack("<d", self.when) + rest
         return header + payload + _checksum(payload)
 
 
@@ -99,5 +99,5 @@ class Replay:
             path = self._root / write.name
             path.parent.mkdir(exist_ok=True)
             with path.open("ab" if write.is_record else "wb") as file:
-                file.write(write.dated(write.when))
+                file.write(write.dated())
         return bool(self._pending)
