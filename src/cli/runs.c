@@ -95,7 +95,7 @@ static void add_note(struct mlt_table *table, const struct mlt_run *run) {
     mlt_table_add(table, is_troubled(run) ? YELLOW : NULL,
                   "%" PRIu64 " NaN or Inf", run->nonfinite);
   else if (job->nonfinite.tainted)
-    mlt_table_add(table, YELLOW, "NaN or Inf in this job");
+    mlt_table_add(table, YELLOW, "NaN or Inf");
   else if (slowdown->is_slow)
     mlt_table_add(table, YELLOW, "%.1f times slower",
                   mlt_slowdown_step_s(slowdown) / slowdown->baseline_s);
@@ -154,9 +154,13 @@ static void print_table(struct mlt_cli *cli, mlt_run_list runs) {
     mlt_table_add(&table, "1", "%s", headings[i]);
   for (size_t i = 0; i < shown; i++)
     add_row(&table, runs.at[i]);
+  /* On a screen, long lines are cut: wrapped, they would push off the top. */
+  bool is_screen = cli->options.watch && isatty(STDOUT_FILENO);
   if (cli->options.watch)
-    fputs(isatty(STDOUT_FILENO) ? "\033[H\033[J" : "\n", stdout);
+    fputs(is_screen ? "\033[H\033[J\033[?7l" : "\n", stdout);
   cli->is_out_of_memory |= !mlt_table_print(&table);
+  if (is_screen)
+    fputs("\033[?7h", stdout);
   if (shown < runs.len)
     printf("and %zu more\n", runs.len - shown);
 }
