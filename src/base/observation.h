@@ -199,7 +199,7 @@ struct mlt_observer {
   void (*record)(struct mlt_observer *, uint64_t position, double time);
   /* Begins a document that holds all records up to `position` again. False if
    * a later one has been seen, and this one should be passed over. */
-  bool (*history)(struct mlt_observer *, uint64_t position);
+  bool (*history)(struct mlt_observer *, uint64_t position, double written);
   void (*value)(struct mlt_observer *, const struct mlt_value *);
   /* True if the tag is known, and its values would be of no use. */
   bool (*ignores)(struct mlt_observer *, struct mlt_str tag);

@@ -90,7 +90,7 @@ static void on_root_error(struct mlt_engine *engine, int status) {
             "no such directory; it will be read when it appears");
   }
   mlt_set_error(engine, NULL, &engine->root_error, status);
-  if (status != -ENOENT)
+  if (status != -ENOENT || engine->had_root)
     mlt_note_hidden(engine, engine->root_path, -status);
   context->sighted_since = context->now.mono;
   /* One failed scan forgets nothing, but a deleted tree is let go at last. */
@@ -115,6 +115,7 @@ void mlt_scan(struct mlt_engine *engine) {
     return;
   }
   mlt_set_error(engine, NULL, &engine->root_error, 0);
+  engine->had_root = true;
   walk(engine, engine->tree);
   if (engine->has_changed)
     mlt_group(engine);

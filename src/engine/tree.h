@@ -105,7 +105,7 @@ struct mlt_engine {
   char hidden_example[256];
   uint32_t poll;
   int root_error;
-  bool has_changed, is_closing;
+  bool has_changed, had_root, is_closing;
 };
 
 static inline bool mlt_proceed(const struct mlt_engine *engine) {

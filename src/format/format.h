@@ -17,6 +17,7 @@ struct mlt_reading {
   void **state;              /* the reader's own, kept between visits */
   struct mlt_arena *scratch; /* the reader may reset it */
   mlt_buffer *buffer;        /* holds the piece, if there is one */
+  struct mlt_stamp loaded;   /* of the file that mlt_save_load last loaded */
   size_t max_document_bytes;
   char why[MLT_WHY_SIZE];
 };

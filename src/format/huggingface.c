@@ -109,7 +109,7 @@ static uint64_t position_of(int64_t step) {
 
 static void observe_history(const struct state *state, double time) {
   struct mlt_observer *history = state->reading->history;
-  if (!history->history(history, position_of(state->global_step)))
+  if (!history->history(history, position_of(state->global_step), time))
     return;
   uint64_t next = 0;
   for (size_t i = 0; i < state->rows.len; i++) {
@@ -200,7 +200,7 @@ static int inspect(struct mlt_reading *reading, const struct mlt_piece *piece) {
   if (measured < 0)
     return measured;
   if (status == 0 && (status = describe(&state, &save)) == 0)
-    observe_history(&state, save.time);
+    observe_history(&state, reading->loaded.modified);
   reading->observer->saves(reading->observer, &save, 1);
   return status == -ENOENT ? 0 : status;
 }

@@ -81,11 +81,11 @@ int mlt_save_measure(struct mlt_reading *reading, struct mlt_save *save,
 int mlt_save_load(struct mlt_reading *reading, const char *name,
                   size_t max_bytes, bool from_end, struct mlt_str *text) {
   char path[PATH_MAX];
-  struct mlt_stamp stamp;
   if (name && !mlt_path_join(path, mlt_str(reading->path), name))
     return -ENAMETOOLONG;
-  int status = mlt_root_load(reading->root, name ? path : reading->path,
-                             max_bytes, from_end, reading->buffer, &stamp);
+  int status =
+      mlt_root_load(reading->root, name ? path : reading->path, max_bytes,
+                    from_end, reading->buffer, &reading->loaded);
   *text = status < 0
               ? mlt_str("")
               : (struct mlt_str){reading->buffer->at, reading->buffer->len};

@@ -48,6 +48,10 @@ bool mlt_process_is_alive(int64_t pid, uint32_t owner, double age_s) {
   if (mlt_clock(CLOCK_BOOTTIME) - started + SLACK_S < age_s)
     return false;
 
+  /* A container's root may share this host's name, and a daemon's pid. */
+  bool is_daemon =
+      owner == 0 && field(rest, 4) == 1 && field(rest, 6) == (uint64_t)pid;
   size_t len = read_proc(pid, "cmdline", text);
-  return !memmem(text, len, "ipykernel", strlen("ipykernel"));
+  return !memmem(text, len, "ipykernel", strlen("ipykernel")) &&
+         (!is_daemon || memmem(text, len, "python", strlen("python")));
 }

@@ -271,7 +271,7 @@ static void judge_failed(struct mlt_job *job, const struct mlt_rule *rule,
   say(finding, "%s", has_failed ? "failed" : "no longer failed");
   say_step(finding, mlt_job_step(job));
   if (source) {
-    say(finding, ",");
+    say(finding, "%s", source->traceback->origin.len ? "," : "");
     say_line(finding, source->traceback);
     say(finding, ": %s", source->traceback->exception);
   }

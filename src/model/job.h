@@ -32,7 +32,8 @@ struct mlt_source {
   bool is_plain;   /* it is none of those, and no output takes each point */
   bool is_history; /* what it holds was written before we watched */
   bool has_news, is_recognised, is_unsettled;
-  uint64_t history_position;
+  uint64_t history_position; /* of the last cumulative document */
+  double history_time;
 
   double opened; /* the time of its first record */
   double modified, step_s;

@@ -30,11 +30,17 @@ static void on_record(struct mlt_observer *observer, uint64_t position,
   source->has_news = true;
 }
 
-static bool on_history(struct mlt_observer *observer, uint64_t position) {
+/* The later written of two documents stands. Among those found together, a
+ * copy may have shuffled the times, so there the longer one is preferred. */
+static bool on_history(struct mlt_observer *observer, uint64_t position,
+                       double written) {
   struct mlt_source *source = mlt_source_of(observer);
   bool goes_back = position < source->history_position;
-  if (goes_back && !source->run->job->is_caught_up)
+  double later_s = written - source->history_time;
+  if (goes_back ? later_s <= (source->run->job->is_caught_up ? 0 : COPY_AGE_S)
+                : later_s < -COPY_AGE_S)
     return false;
+  source->history_time = written;
   mlt_source_rewind(source);
   if (goes_back) { /* resumed from an earlier checkpoint: this step is news */
     source->seen.position = source->delivered->position = position;

@@ -51,7 +51,7 @@ static enum mlt_verdict find_verdict(struct mlt_job *job) {
   /* The latest moments at which the job is known to have gone on. */
   double went_on = job->lead ? job->lead->progress->time : NAN, ran = NAN;
   EACH_SOURCE(source, job) {
-    if (source->pid)
+    if (source->pid && (!job->lead || source->pid != job->lead->progress->pid))
       went_on = fmax(went_on, source->since);
     if (source->ending.verdict == MLT_GOING)
       ran = fmax(ran, source->ending.time);
@@ -81,6 +81,20 @@ static void send_exceptions(struct mlt_job *job) {
   }
 }
 
+/* Rows with no times tell no gaps, but their checkpoints do. */
+static void learn_from_saves(struct mlt_job *job) {
+  const struct mlt_checkpoints *checkpoints = job->checkpoints;
+  const struct mlt_rule *rule = &job->context->config->rules[MLT_ALERT_STALL];
+  const struct mlt_source *writer = find_writer(job);
+  double first_s = writer ? checkpoints->saved_time - writer->since : 0;
+  if (!checkpoints->interval_count && first_s > 0)
+    mlt_gaps_add(&job->gaps, rule, first_s);
+  for (size_t i = 0;
+       i < MLT_MIN(checkpoints->interval_count, (uint64_t)MLT_SAVE_INTERVALS);
+       i++)
+    mlt_gaps_add(&job->gaps, rule, checkpoints->intervals_s[i]);
+}
+
 /* The first judgement takes the gaps from the files' own times. */
 static void begin(struct mlt_job *job) {
   const struct mlt_context *context = job->context;
@@ -88,6 +102,9 @@ static void begin(struct mlt_job *job) {
     job->gaps = job->lead->progress->gaps;
     job->restarts = job->lead->progress->restarts;
   }
+  if (job->checkpoints && job->checkpoints->latest &&
+      (!job->lead || job->lead->progress->is_timeless))
+    learn_from_saves(job);
   if (isinf(job->progressed))
     job->progressed = job->active;
   /* A silence that was too long before we last watched is history. */
@@ -102,12 +119,12 @@ static void begin(struct mlt_job *job) {
 void mlt_job_assess(struct mlt_job *job) {
   const struct mlt_context *context = job->context;
   double now = context->now.mono;
+  mlt_checkpoints_review(job);
   if (!job->was_judged)
     begin(job);
   for (struct mlt_run *run = job->runs; run; run = run->next)
     if (run->dumps.list && !job->has_backlog)
       mlt_dumps_review(run);
-  mlt_checkpoints_review(job);
   send_exceptions(job);
 
   enum mlt_verdict verdict = find_verdict(job);
@@ -116,6 +133,10 @@ void mlt_job_assess(struct mlt_job *job) {
   job->silence_s = fmax(now - job->progressed, 0);
   job->writer = find_writer(job);
   if (verdict >= MLT_FINISHED) {
+    /* An end that is news is shown for RetireAfter, however late it comes. */
+    if (job->is_ending_news && job->state != MLT_STATE_FAILED &&
+        job->state != MLT_STATE_FINISHED)
+      job->active = now;
     job->state = verdict == MLT_FAILED ? MLT_STATE_FAILED : MLT_STATE_FINISHED;
   } else if (job->silence_s <=
              mlt_gaps_timeout(&job->gaps,
@@ -146,6 +167,11 @@ bool mlt_job_may_retire(const struct mlt_job *job) {
   const struct mlt_config *config = context->config;
   if (!config->retire_after_s || job->has_backlog ||
       context->now.mono - job->active <= config->retire_after_s)
+    return false;
+  /* While the hook's heart beats, it may yet have an end to tell. */
+  EACH_SOURCE(source, job)
+  if (source->ending.verdict == MLT_GOING &&
+      context->now.wall - source->modified <= config->retire_after_s)
     return false;
   if (job->state == MLT_STALLED)
     return !job->standing[MLT_ALERT_STALL];

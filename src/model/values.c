@@ -219,10 +219,15 @@ COLD static void note_health(struct mlt_source *source,
                                .series = series,
                                .step = value->step,
                                .value = value->histogram ? NAN : value->number};
+  /* Hugging Face's state file tells again, later, what its events have told. */
+  const struct mlt_run *lead = run->job->lead;
+  bool is_retold = source->history_position && lead &&
+                   !lead->progress->is_timeless &&
+                   value->step <= lead->progress->step;
   run->nonfinite += !is_finite;
   if (is_finite || !mlt_patterns_match(&config->nonfinite_ignored, series->tag))
     mlt_job_taint(run->job, &series->taint, is_finite ? NULL : &news,
-                  mlt_source_is_live(source));
+                  mlt_source_is_live(source) && !is_retold);
 }
 
 /* collectd drops a time that is not after the series' last, and one far in the

@@ -59,10 +59,14 @@ static int on_cached(cache_event_t *event, user_data_t *data) {
 }
 
 /* A run that ends takes its series along. This keeps the threshold plugin, if
- * it is configured after we are loaded, from calling each one a failure. */
+ * it is configured after we are loaded, from calling each one a failure. It
+ * would also keep the news from plugins that need it to forget a series. */
 static int on_missing(const value_list_t *list, user_data_t *data) {
   (void)data;
-  return strncmp(list->plugin, MLT_PLUGIN "_", strlen(MLT_PLUGIN "_")) == 0;
+  return strncmp(list->plugin, MLT_PLUGIN "_", strlen(MLT_PLUGIN "_")) == 0 &&
+         plugin_is_loaded("threshold") &&
+         !plugin_is_loaded("write_prometheus") &&
+         !plugin_is_loaded("snmp_agent");
 }
 
 static void watch(const struct mlt_directory_options *directory,

@@ -93,10 +93,15 @@ static void judge_sight(struct mlt_watcher *watcher,
           fmin(rule->after_s, rules[MLT_ALERT_STALL].after_s / 2))
     watcher->was_hung = true;
 
+  if (sight->has_polled && sight->hidden)
+    watcher->is_blind_in_part = true;
   char text[512], duration[MLT_DURATION_SIZE];
   bool is_hung = now - watcher->moved > rule->after_s;
-  if (!watcher->is_blind && rule->enabled &&
+  /* One private directory must not keep a hung mount from being told. */
+  bool is_worse = is_hung && watcher->is_blind_in_part;
+  if ((!watcher->is_blind || is_worse) && rule->enabled &&
       (is_hung || now - watcher->sighted > rule->after_s)) {
+    watcher->is_blind_in_part = !is_hung;
     if (is_hung)
       ssnprintf(text, sizeof text,
                 "a poll has hung for %s, waiting for %s; no run is watched",

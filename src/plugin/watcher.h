@@ -39,7 +39,7 @@ struct mlt_watcher {
   uint64_t seen_polls;
   unsigned seen_beats;
   double moved, sighted;
-  bool is_blind;
+  bool is_blind, is_blind_in_part;
 
   /* The worker's own. */
   struct mlt_engine *engine;
