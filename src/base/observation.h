@@ -201,6 +201,9 @@ struct mlt_observer {
    * a later one has been seen, and this one should be passed over. */
   bool (*history)(struct mlt_observer *, uint64_t position, double written);
   void (*value)(struct mlt_observer *, const struct mlt_value *);
+  /* Both at once, for a record that is one value. */
+  void (*lone_value)(struct mlt_observer *, uint64_t position,
+                     const struct mlt_value *);
   /* True if the tag is known, and its values would be of no use. */
   bool (*ignores)(struct mlt_observer *, struct mlt_str tag);
   void (*run_graph)(struct mlt_observer *);

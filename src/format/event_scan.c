@@ -162,8 +162,7 @@ INLINE bool scan_value(struct span in, struct mlt_value *value) {
   return true;
 }
 
-/* One float, laid out exactly as PyTorch or TensorFlow 2 do it. */
-INLINE bool scan_usual(struct mlt_str record, struct mlt_value *value) {
+bool mlt_event_scan_usual(struct mlt_str record, struct mlt_value *value) {
   /* Around the four bytes of a TensorFlow 2 scalar: its tensor, and metadata.
    */
   static const char before[] = "\x42\x0a\x08\x01\x12\x00\x22\x04";
@@ -174,8 +173,16 @@ INLINE bool scan_usual(struct mlt_str record, struct mlt_value *value) {
   if (record.len < 10 || in.at[0] != KEY(1, FIXED64))
     return false;
   in.at += 9;
-  if (*in.at == KEY(2, VARINT) && (in.at++, !varint(&in, &step, 10)))
-    return false;
+  if (*in.at == KEY(2, VARINT)) {
+    in.at++;
+    if (record.len > 12 && in.at[0] >= 0x80 &&
+        in.at[1] < 0x80) { /* most steps */
+      step = (in.at[0] & 0x7Fu) | (uint64_t)in.at[1] << 7;
+      in.at += 2;
+    } else if (!varint(&in, &step, 10)) {
+      return false;
+    }
+  }
 
   /* Summary, value and tag, each with a key and a length of one byte. */
   const uint8_t *at = in.at;
@@ -203,8 +210,8 @@ INLINE bool scan_usual(struct mlt_str record, struct mlt_value *value) {
   return true;
 }
 
-__attribute__((noinline)) static size_t
-scan_any(struct mlt_str record, struct mlt_value values[MLT_SCAN_MAX_VALUES]) {
+static size_t scan_any(struct mlt_str record,
+                       struct mlt_value values[MLT_SCAN_MAX_VALUES]) {
   uint64_t key, step = 0;
   struct span in = span_of(record), time = {0}, summary = {0}, value;
   while (in.at < in.end) {
@@ -236,7 +243,7 @@ scan_any(struct mlt_str record, struct mlt_value values[MLT_SCAN_MAX_VALUES]) {
 
 size_t mlt_event_scan(struct mlt_str record,
                       struct mlt_value values[MLT_SCAN_MAX_VALUES]) {
-  return scan_usual(record, values) ? 1 : scan_any(record, values);
+  return mlt_event_scan_usual(record, values) ? 1 : scan_any(record, values);
 }
 
 /* Reads the length of a field, and tells whether it ends the record. */

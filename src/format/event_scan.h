@@ -10,6 +10,10 @@ enum { MLT_SCAN_MAX_VALUES = 64 };
 size_t mlt_event_scan(struct mlt_str record,
                       struct mlt_value values[MLT_SCAN_MAX_VALUES]);
 
+/* The first thing that mlt_event_scan tries: one float, laid out exactly as
+ * PyTorch or TensorFlow 2 do it. */
+bool mlt_event_scan_usual(struct mlt_str record, struct mlt_value *value);
+
 /* What an Event of `len` bytes holds, as far as its first bytes tell. */
 enum mlt_event_head {
   MLT_HEAD_UNCLEAR,

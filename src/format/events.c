@@ -49,8 +49,8 @@ static enum mlt_need peek(struct mlt_reading *reading,
   return MLT_NEED_NOTHING;
 }
 
-static int read_event(struct mlt_reading *reading,
-                      const struct mlt_piece *piece) {
+__attribute__((noinline)) static int read_any(struct mlt_reading *reading,
+                                              const struct mlt_piece *piece) {
   struct mlt_observer *observer = reading->observer;
   if (piece->end == MLT_HEAD_ONLY) {
     observer->record(observer, piece->position, NAN);
@@ -64,6 +64,15 @@ static int read_event(struct mlt_reading *reading,
   observer->record(observer, piece->position, values[0].time);
   for (size_t i = 0; i < count; i++)
     observer->value(observer, &values[i]);
+  return 0;
+}
+
+static int read_event(struct mlt_reading *reading,
+                      const struct mlt_piece *piece) {
+  struct mlt_value value;
+  if (piece->end != MLT_COMPLETE || !mlt_event_scan_usual(piece->data, &value))
+    return read_any(reading, piece);
+  reading->observer->lone_value(reading->observer, piece->position, &value);
   return 0;
 }
 

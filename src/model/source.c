@@ -13,11 +13,7 @@ static bool is_within(const struct mlt_mark *at, const struct mlt_mark *mark) {
 static void on_record(struct mlt_observer *observer, uint64_t position,
                       double time) {
   struct mlt_source *source = mlt_source_of(observer);
-  source->at.position = position + 1; /* 0 is before the first record */
-  source->at.count = 0;
-  source->saved = NULL;
-  if (time > source->at.time && time < 1e12)
-    source->at.time = time;
+  mlt_source_move(source, position, time);
   if (__builtin_expect(source->is_known || source->is_repeating, 0)) {
     if (isnan(source->opened))
       source->opened = time;
@@ -140,28 +136,30 @@ struct mlt_source *mlt_source_create(struct mlt_run *run,
   struct mlt_source *source = malloc(sizeof *source);
   if (!source)
     return NULL;
-  *source = (struct mlt_source){.observer = {.record = on_record,
-                                             .history = on_history,
-                                             .value = mlt_source_on_value,
-                                             .ignores = mlt_source_ignores,
-                                             .run_graph = on_run_graph,
-                                             .row = on_row,
-                                             .writer = on_writer,
-                                             .ending = on_ending,
-                                             .saves = on_saves,
-                                             .links = on_links,
-                                             .traceback = on_traceback,
-                                             .cell = on_cell,
-                                             .debug = on_debug},
-                                .run = run,
-                                .id = ++run->job->context->last_source_id,
-                                .delivered = delivered,
-                                .is_known = true,
-                                .is_history = is_history,
-                                .opened = NAN,
-                                .step_s = NAN,
-                                .since = NAN,
-                                .ending = {MLT_NO_VERDICT, MLT_NO_STEP, NAN}};
+  *source =
+      (struct mlt_source){.observer = {.record = on_record,
+                                       .history = on_history,
+                                       .value = mlt_source_on_value,
+                                       .lone_value = mlt_source_on_lone_value,
+                                       .ignores = mlt_source_ignores,
+                                       .run_graph = on_run_graph,
+                                       .row = on_row,
+                                       .writer = on_writer,
+                                       .ending = on_ending,
+                                       .saves = on_saves,
+                                       .links = on_links,
+                                       .traceback = on_traceback,
+                                       .cell = on_cell,
+                                       .debug = on_debug},
+                          .run = run,
+                          .id = ++run->job->context->last_source_id,
+                          .delivered = delivered,
+                          .is_known = true,
+                          .is_history = is_history,
+                          .opened = NAN,
+                          .step_s = NAN,
+                          .since = NAN,
+                          .ending = {MLT_NO_VERDICT, MLT_NO_STEP, NAN}};
   DL_APPEND(run->sources, source);
   return source;
 }

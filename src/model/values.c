@@ -339,8 +339,8 @@ on_any_value(struct mlt_observer *observer, const struct mlt_value *value) {
 
 /* Nearly every value is the next point of the expected tag, and asks nothing of
  * on_point but to be kept. Here that is done without a call. */
-void mlt_source_on_value(struct mlt_observer *observer,
-                         const struct mlt_value *value) {
+__attribute__((always_inline)) static inline void
+on_value(struct mlt_observer *observer, const struct mlt_value *value) {
   struct mlt_source *source = mlt_source_of(observer);
   struct mlt_run *run = source->run;
   struct mlt_series *series =
@@ -361,6 +361,30 @@ void mlt_source_on_value(struct mlt_observer *observer,
   series->steps_alone = 0;
   series->track.time = value->time;
   keep_point(series, value);
+}
+
+void mlt_source_on_value(struct mlt_observer *observer,
+                         const struct mlt_value *value) {
+  on_value(observer, value);
+}
+
+__attribute__((noinline)) static void
+on_record_and_value(struct mlt_observer *observer, uint64_t position,
+                    const struct mlt_value *value) {
+  observer->record(observer, position, value->time);
+  on_any_value(observer, value);
+}
+
+void mlt_source_on_lone_value(struct mlt_observer *observer, uint64_t position,
+                              const struct mlt_value *value) {
+  struct mlt_source *source = mlt_source_of(observer);
+  if (RARELY(!source->is_plain)) {
+    on_record_and_value(observer, position, value);
+    return;
+  }
+  mlt_source_move(source, position, value->time);
+  source->has_news = true;
+  on_value(observer, value);
 }
 
 bool mlt_source_ignores(struct mlt_observer *observer, struct mlt_str tag) {

@@ -1,11 +1,13 @@
 """Prints the tables of docs/performance.md. Every ratio is of CPU times taken in this run.
 
-usage: bench.py [events] [scale] [results] [debug]
+usage: bench.py [events] [scale] [results] [debug] [network]
 """
+import contextlib
 import json
 import os
 import random
 import shutil
+import socket
 import struct
 import subprocess
 import sys
@@ -17,7 +19,7 @@ from measure import daemons
 
 MLTRAIN = daemons.BUILD / "mltrain"
 PROBE, WORKLOAD = daemons.BUILD / "tests/bench/probe", daemons.BUILD / "tests/bench/workload"
-REPEATS = 5
+REPEATS = 3
 READ_DUMP = """
 import sys, time
 from tensorflow.python.debug.lib import debug_events_monitors, debug_events_reader
@@ -52,7 +54,7 @@ def shown(cost):
 
 
 def ours(directory):
-    return measure.median_of(REPEATS, measure.command, MLTRAIN, "values", directory)
+    return measure.best_of(REPEATS, measure.command, MLTRAIN, "values", directory)
 
 
 def workload(scratch, kind, scale=1):
@@ -81,8 +83,10 @@ def events(scratch):
             "sweep", 8, 100_000):
         directory = workload(scratch, kind)
         assert output(MLTRAIN, "values", directory).count("/mltrain_scalar-") == series
-        peer, cost = measure.median_of(3, measure.tensorboard, server, directory), ours(directory)
-        floor = measure.median_of(REPEATS, measure.command, PROBE, "floor", *directory.glob("*/*"))
+        # In turns, since a shared machine's speed drifts.
+        turns = [(measure.tensorboard(server, directory), ours(directory)) for _ in range(REPEATS)]
+        peer, cost = map(min, zip(*turns))
+        floor = measure.best_of(REPEATS, measure.command, PROBE, "floor", *directory.glob("*/*"))
         worker, whole = measure.collectd(directory, idle=kind == "sweep")
         row(kind, shown(peer), shown(cost), f"{peer.cpu / cost.cpu:.1f}x", f"{target}x",
             *(f"{part.cpu:.2g} s, {peer.cpu / part.cpu:.1f}x" for part in (floor, worker, whole)))
@@ -123,7 +127,7 @@ def write_results(trial, count):
 
 def results(scratch):
     small, large = (write_results(scratch / f"rows{count}", count) for count in (20_000, 200_000))
-    peer = measure.median_of(REPEATS, measure.command, PROBE, "yajl", large / "result.json")
+    peer = measure.best_of(REPEATS, measure.command, PROBE, "yajl", large / "result.json")
     cost = ours(large)
     table("result.json", "yajl, empty callbacks", "mltrain values", "ratio", "target",
           "at a tenth of the rows")
@@ -155,8 +159,27 @@ def debug(scratch):
         shown(ours(small)))
 
 
+def network(scratch):
+    """What one report of 100 runs takes on the wire."""
+    directory = workload(scratch, "sweep", 0.01)
+    with socket.socket(type=socket.SOCK_DGRAM) as receiver, contextlib.redirect_stdout(None):
+        receiver.bind(("127.0.0.1", 0))
+        receiver.settimeout(5)
+        sender = ('<LoadPlugin network>\nFlushInterval 1\n</LoadPlugin>\n<Plugin network>\n'
+                  f'Server "127.0.0.1" "{receiver.getsockname()[1]}"\n</Plugin>')
+        with daemons.Collectd(scratch / "collectd", daemons.watch(directory), sender,
+                              interval=60) as daemon:
+            sizes = []
+            with contextlib.suppress(TimeoutError):
+                while True:
+                    sizes.append(len(receiver.recv(65536)))
+            values = len(daemon.series())
+    table("network plugin", "values", "packets", "bytes a value")
+    row("100 runs, one report", values, len(sizes), f"{sum(sizes) / values:.0f}")
+
+
 def main():
-    parts = {part.__name__: part for part in (events, scale, results, debug)}
+    parts = {part.__name__: part for part in (events, scale, results, debug, network)}
     if set(sys.argv[1:]) - parts.keys():
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

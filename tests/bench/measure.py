@@ -2,7 +2,6 @@
 import collections
 import contextlib
 import resource
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,9 +15,9 @@ Cost = collections.namedtuple("Cost", "cpu mb idle_cpu files", defaults=(None, N
 OPEN_FILES = 64
 
 
-def median_of(repeats, measure, *args):
-    """The whole measurement whose CPU time is the median."""
-    return statistics.median_low(measure(*args) for _ in range(repeats))
+def best_of(repeats, measure, *args):
+    """The least disturbed of several measurements."""
+    return min(measure(*args) for _ in range(repeats))
 
 
 def command(*words):
