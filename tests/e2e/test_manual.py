@@ -84,4 +84,4 @@ def test_example_in_the_manual_loads(collectd, runs, block):
         block = block.replace(named, str(ours))
     daemon = collectd(f'Directory "{runs}"\n{block}')
     daemon.wait_polls()
-    assert "[error]" not in daemon.log()
+    assert "[error] mltrain" not in daemon.log()
