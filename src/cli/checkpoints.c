@@ -196,5 +196,5 @@ int mlt_checkpoints(struct mlt_cli *cli) {
     status = print(&listing);
   }
   free(listing.rows.at);
-  return status ? status : mlt_outcome(cli);
+  return status ? status : mlt_exit_status(cli);
 }

@@ -36,7 +36,7 @@ int mlt_export(struct mlt_cli *cli);
  * or an exit status after saying why there is nothing to show. */
 int mlt_load(struct mlt_cli *cli);
 /* The exit status for a command that has shown what there was. */
-int mlt_outcome(struct mlt_cli *cli);
+int mlt_exit_status(struct mlt_cli *cli);
 MLT_PRINTF(2) int mlt_complain(struct mlt_cli *cli, const char *format, ...);
 /* Every real run, in the order of their paths. Free `at`. */
 typedef MLT_ARRAY(const struct mlt_run *) mlt_run_list;

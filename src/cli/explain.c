@@ -24,7 +24,8 @@ static void explain_run(struct mlt_cli *cli, const struct mlt_run *run) {
   snprintf(text, sizeof text, "run: named %s%s%s, %s, silent for %s%s",
            run->name, strcmp(run->name, job->name) ? ", part of " : "",
            strcmp(run->name, job->name) ? job->name : "",
-           mlt_state_name(job->state), mlt_text_duration(age, job->silence_s),
+           mlt_job_state_name(job->state),
+           mlt_text_duration(age, job->silence_s),
            job->context->now.mono - job->active > MLT_DEFAULT_RETIRE_S
                ? ": older than the plugin's default RetireAfter"
                : "");
@@ -61,5 +62,5 @@ int mlt_explain_files(struct mlt_cli *cli) {
   free(list.at);
   free(runs.at);
   cli->command = NULL;
-  return status ? status : mlt_outcome(cli);
+  return status ? status : mlt_exit_status(cli);
 }

@@ -92,7 +92,7 @@ static void export_dump(yajl_gen json, const struct mlt_run *run,
   mlt_json_key(json, "executions_by_op_type");
   yajl_gen_map_open(json);
   MLT_EACH (entry, dump->op_types)
-    mlt_json_put_number(json, mlt_entry_key(entry),
+    mlt_json_put_number(json, mlt_dump_key(entry),
                         (double)((const struct mlt_dump_count *)entry)->count);
   yajl_gen_map_close(json);
   mlt_json_put_number(json, "bad_tensors", (double)dump->bad_tensors);
@@ -109,7 +109,7 @@ static void put_numbers(yajl_gen json, const char *key, const double *numbers,
 }
 
 static void export_cell(yajl_gen json, const struct mlt_run *run,
-                        const struct mlt_cell *cell) {
+                        const struct mlt_sampler_reading *cell) {
   mlt_json_open_row(json, "sampler", run->path);
   mlt_json_put_str(json, "name", mlt_str(cell->name));
   mlt_json_key(json, "labels");
@@ -159,13 +159,13 @@ int mlt_export(struct mlt_cli *cli) {
       for (const struct mlt_dump *dump = run->dumps.list; dump;
            dump = dump->next)
         export_dump(json, run, dump);
-      MLT_EACH (tally, run->tallies)
-        export_cell(json, run, &tally->total);
+      MLT_EACH (sampler, run->job_samplers)
+        export_cell(json, run, &sampler->total);
       mlt_json_open_run(json, run);
       close_row(json);
     }
     free(runs.at);
-    status = mlt_outcome(cli);
+    status = mlt_exit_status(cli);
   }
   yajl_gen_free(json);
   return status;

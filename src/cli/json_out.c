@@ -99,7 +99,7 @@ void mlt_json_open_row(yajl_gen json, const char *kind, const char *run_path) {
 void mlt_json_open_run(yajl_gen json, const struct mlt_run *run) {
   const struct mlt_job *job = run->job;
   mlt_json_open_row(json, "run", run->path);
-  mlt_json_put_text(json, "state", mlt_state_name(job->state));
+  mlt_json_put_text(json, "state", mlt_job_state_name(job->state));
   mlt_json_put_step(json, "step", mlt_run_step(run));
   mlt_json_put_text(json, "name", run->name);
   mlt_json_put_text(json, "job", mlt_shown(job->path));

@@ -80,7 +80,7 @@ int mlt_load(struct mlt_cli *cli) {
       cli->options.directory);
 }
 
-int mlt_outcome(struct mlt_cli *cli) {
+int mlt_exit_status(struct mlt_cli *cli) {
   struct mlt_health_figures health = mlt_engine_health(cli->engine);
   if (cli->is_out_of_memory)
     return mlt_complain(cli, "out of memory");

@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "io/process.h"
+#include "host/process.h"
 
 #include <getopt.h>
 #include <locale.h>

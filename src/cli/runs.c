@@ -19,14 +19,14 @@ static bool is_troubled(const struct mlt_run *run) {
 }
 
 static int urgency_of(const struct mlt_run *run) {
-  static const int by_state[MLT_STATES] = {[MLT_STALLED] = 0,
-                                           [MLT_STATE_FAILED] = 1,
-                                           [MLT_RUNNING] = 4,
-                                           [MLT_QUIET] = 5,
-                                           [MLT_STATE_FINISHED] = 6};
+  static const int by_state[MLT_JOB_STATES] = {[MLT_JOB_STALLED] = 0,
+                                               [MLT_JOB_FAILED] = 1,
+                                               [MLT_JOB_RUNNING] = 4,
+                                               [MLT_JOB_QUIET] = 5,
+                                               [MLT_JOB_FINISHED] = 6};
   int urgency = by_state[run->job->state];
   if (urgency > 1 && is_troubled(run))
-    return run->job->state == MLT_RUNNING ? 2 : 3;
+    return run->job->state == MLT_JOB_RUNNING ? 2 : 3;
   return urgency;
 }
 
@@ -42,9 +42,9 @@ static const struct mlt_series *loss_of(const struct mlt_run *run) {
   const struct mlt_series *loss = NULL;
   MLT_EACH (series, run->series)
     if (series->is_sampled && series->points &&
-        (!loss ||
-         (series->is_aside != loss->is_aside ? loss->is_aside
-                                             : series->points > loss->points)))
+        (!loss || (series->is_evaluation != loss->is_evaluation
+                       ? loss->is_evaluation
+                       : series->points > loss->points)))
       loss = series;
   return loss;
 }
@@ -81,15 +81,16 @@ static void add_note(struct mlt_table *table, const struct mlt_run *run) {
   const struct mlt_job *job = run->job;
   const struct mlt_slowdown *slowdown = &run->progress->slowdown;
   const struct mlt_source *source = mlt_job_traceback_source(
-      job, job->state == MLT_STALLED ? MLT_CAUSE_STALL : MLT_CAUSE_EXCEPTION);
+      job,
+      job->state == MLT_JOB_STALLED ? MLT_CAUSE_STALL : MLT_CAUSE_EXCEPTION);
   const struct mlt_stack_frame *frame =
       source ? mlt_traceback_user_frame(source->traceback) : NULL;
-  if (job->state == MLT_STALLED && frame)
+  if (job->state == MLT_JOB_STALLED && frame)
     mlt_table_add(table, RED, "pid %" PRId64 " at %s:%d", job->writer->pid,
                   mlt_str_base(mlt_str(frame->file)).at, frame->line);
-  else if (job->state == MLT_STALLED)
+  else if (job->state == MLT_JOB_STALLED)
     mlt_table_add(table, RED, "pid %" PRId64 " is alive", job->writer->pid);
-  else if (job->state == MLT_STATE_FAILED && source)
+  else if (job->state == MLT_JOB_FAILED && source)
     mlt_table_add(table, RED, "%.60s", source->traceback->exception);
   else if (run->nonfinite)
     mlt_table_add(table, is_troubled(run) ? YELLOW : NULL,
@@ -107,10 +108,10 @@ static void add_note(struct mlt_table *table, const struct mlt_run *run) {
 }
 
 static void add_row(struct mlt_table *table, const struct mlt_run *run) {
-  static const char *const colours[MLT_STATES] = {[MLT_RUNNING] = GREEN,
-                                                  [MLT_STALLED] = RED,
-                                                  [MLT_STATE_FAILED] = RED,
-                                                  [MLT_QUIET] = DIM};
+  static const char *const colours[MLT_JOB_STATES] = {[MLT_JOB_RUNNING] = GREEN,
+                                                      [MLT_JOB_STALLED] = RED,
+                                                      [MLT_JOB_FAILED] = RED,
+                                                      [MLT_JOB_QUIET] = DIM};
   const struct mlt_job *job = run->job;
   const struct mlt_series *loss = loss_of(run);
   const struct mlt_checkpoint *saved =
@@ -120,7 +121,8 @@ static void add_row(struct mlt_table *table, const struct mlt_run *run) {
   bool is_long = isatty(STDOUT_FILENO) && strlen(run->path) > MAX_NAME &&
                  strlen(run->name) < strlen(run->path);
   mlt_table_add(table, NULL, "%s", is_long ? run->name : mlt_shown(run->path));
-  mlt_table_add(table, colours[job->state], "%s", mlt_state_name(job->state));
+  mlt_table_add(table, colours[job->state], "%s",
+                mlt_job_state_name(job->state));
   if (mlt_run_step(run) == MLT_NO_STEP)
     mlt_table_add(table, NULL, "-");
   else
@@ -197,7 +199,7 @@ int mlt_runs(struct mlt_cli *cli) {
     (cli->options.json ? print_json : print_table)(cli, runs);
     free(runs.at);
     if (!cli->options.watch || fflush(stdout) != 0)
-      return mlt_outcome(cli);
+      return mlt_exit_status(cli);
     struct timespec pause = mlt_timespec(cli->options.interval_s);
     nanosleep(&pause, NULL);
   }

@@ -87,5 +87,5 @@ int mlt_tracebacks(struct mlt_cli *cli) {
   if (printing.json)
     yajl_gen_free(printing.json);
   cli->command = NULL;
-  return status ? status : mlt_outcome(cli);
+  return status ? status : mlt_exit_status(cli);
 }

@@ -47,5 +47,5 @@ int mlt_values(struct mlt_cli *cli) {
   if (status == 0)
     mlt_engine_report_health(cli->engine, mlt_now().mono - began);
   cli->command = NULL;
-  return status ? status : mlt_outcome(cli);
+  return status ? status : mlt_exit_status(cli);
 }

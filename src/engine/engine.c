@@ -1,5 +1,5 @@
 #include "engine/tree.h"
-#include "model/names.h"
+#include "output/names.h"
 
 #include <errno.h>
 #include <math.h>
@@ -107,7 +107,7 @@ void mlt_engine_free(struct mlt_engine *engine) {
   mlt_arena_release(engine->scratch);
   free(engine->pattern.at);
   free(engine->experiments.at);
-  mlt_ledger_clear(&engine->unclaimed);
+  mlt_saved_state_clear(&engine->unclaimed);
   free(engine->buffer.at);
   free(engine->root_path);
   free(engine);
@@ -176,8 +176,8 @@ struct mlt_health_figures mlt_engine_health(const struct mlt_engine *engine) {
          i++) {
       const struct mlt_item *item = unit->items.at[i];
       if (item->is_dirty && mlt_is_tailed(item) &&
-          item->stamp.size > item->tail.offset)
-        health.backlog_bytes += item->stamp.size - item->tail.offset;
+          item->file_stat.size > item->tail.offset)
+        health.backlog_bytes += item->file_stat.size - item->tail.offset;
     }
   }
   return health;
@@ -189,11 +189,11 @@ void mlt_engine_report_health(const struct mlt_engine *engine, double poll_s) {
     const char *type, *name;
     double value;
   } figures[] = {
-      {"count", "runs_running", (double)health.runs[MLT_RUNNING]},
-      {"count", "runs_stalled", (double)health.runs[MLT_STALLED]},
-      {"count", "runs_finished", (double)health.runs[MLT_STATE_FINISHED]},
-      {"count", "runs_failed", (double)health.runs[MLT_STATE_FAILED]},
-      {"count", "runs_quiet", (double)health.runs[MLT_QUIET]},
+      {"count", "runs_running", (double)health.runs[MLT_JOB_RUNNING]},
+      {"count", "runs_stalled", (double)health.runs[MLT_JOB_STALLED]},
+      {"count", "runs_finished", (double)health.runs[MLT_JOB_FINISHED]},
+      {"count", "runs_failed", (double)health.runs[MLT_JOB_FAILED]},
+      {"count", "runs_quiet", (double)health.runs[MLT_JOB_QUIET]},
       {"count", "runs_loading", (double)health.loading},
       {"count", "runs_retired", (double)health.retired},
       {"count", "runs_elsewhere", (double)health.elsewhere},

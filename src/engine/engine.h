@@ -7,7 +7,7 @@
 struct mlt_engine;
 
 struct mlt_health_figures {
-  size_t runs[MLT_STATES], loading, retired, elsewhere;
+  size_t runs[MLT_JOB_STATES], loading, retired, elsewhere;
   uint64_t backlog_bytes, damaged, denials, drops, calls;
   size_t hidden; /* files and directories that we should see and cannot */
   char hidden_example[256]; /* printable */
@@ -43,8 +43,8 @@ void mlt_engine_each_job(const struct mlt_engine *engine,
 /* Before the first scan: takes up a ledger's marks and open items. Its time
  * counts only if it is `own`. False if memory ran out. */
 bool mlt_engine_restore(struct mlt_engine *engine,
-                        const struct mlt_ledger *ledger, bool own);
+                        const struct mlt_saved_state *ledger, bool own);
 /* Adds the marks and standing alerts to a ledger. False if memory ran out. */
 bool mlt_engine_save(const struct mlt_engine *engine,
-                     struct mlt_ledger *ledger);
+                     struct mlt_saved_state *ledger);
 #endif

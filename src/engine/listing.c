@@ -1,6 +1,6 @@
 /* Lists a directory, and brings its children and items into line. */
 #include "engine/tree.h"
-#include "format/list.h"
+#include "reader/list.h"
 
 #include <fnmatch.h>
 
@@ -8,7 +8,7 @@ enum { ENTRIES_PER_POLL = 20000 }; /* a larger directory is listed less often */
 
 struct entry {
   const char *name;
-  const struct mlt_format *format; /* NULL for a directory to enter */
+  const struct mlt_reader *format; /* NULL for a directory to enter */
   int order;
   bool is_checkpoint;
 };
@@ -76,7 +76,7 @@ static int add_child(struct listing *listing, const char *name,
 }
 
 static int refuse_type(struct listing *listing, const char *name,
-                       const struct mlt_format *format,
+                       const struct mlt_reader *format,
                        enum mlt_file_type type) {
   struct mlt_context *context = &listing->engine->context;
   const char *why = type == MLT_SYMLINK
@@ -103,7 +103,7 @@ static int visit(void *context, const char *name, enum mlt_file_type type) {
                                  : refuse_type(listing, name, NULL, type);
   }
   int order = 0;
-  const struct mlt_format *format = mlt_format_of(name, type, &order);
+  const struct mlt_reader *format = mlt_reader_of(name, type, &order);
   if (format && dir->is_checkpoint && !format->is_events)
     format = NULL;
   if (type == MLT_SYMLINK || type == MLT_SPECIAL)
@@ -243,9 +243,9 @@ static int64_t enumerate(struct listing *listing) {
   if (strpbrk(name, "*?[\\") || !mlt_path_join(path, mlt_str(dir->path), name))
     return mlt_root_list(&engine->root, dir->path,
                          engine->context.config->max.entries, visit, listing);
-  struct mlt_stamp stamp;
-  int status = mlt_root_stat(&engine->root, path, &stamp);
-  return status == 0         ? visit(listing, name, stamp.type)
+  struct mlt_file_stat file_stat;
+  int status = mlt_root_stat(&engine->root, path, &file_stat);
+  return status == 0         ? visit(listing, name, file_stat.type)
          : status == -ENOENT ? 0
                              : status;
 }

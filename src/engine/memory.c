@@ -2,7 +2,7 @@
  * absent files, and alerts of jobs that are not loaded. The state file's ledger
  * comes in and goes out through here. */
 #include "engine/tree.h"
-#include "model/names.h"
+#include "output/names.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -14,7 +14,8 @@ static uint64_t key_of(const struct mlt_item *item) {
   return mlt_hash_text(MLT_HASH_START, item->path);
 }
 
-static bool add_orphan(struct mlt_engine *engine, struct mlt_file_mark saved) {
+static bool add_orphan(struct mlt_engine *engine,
+                       struct mlt_saved_position saved) {
   struct mlt_orphan *orphan;
   HASH_FIND(hh, engine->orphans, &saved.file, sizeof saved.file, orphan);
   if (orphan || HASH_COUNT(engine->orphans) == MAX_ORPHANS)
@@ -33,7 +34,7 @@ static bool add_orphan(struct mlt_engine *engine, struct mlt_file_mark saved) {
 void mlt_remember_mark(struct mlt_engine *engine, const struct mlt_item *item) {
   if (item->delivered.identity && !engine->is_closing &&
       !add_orphan(engine,
-                  (struct mlt_file_mark){key_of(item), item->delivered}))
+                  (struct mlt_saved_position){key_of(item), item->delivered}))
     mlt_lacks_memory(&engine->context, item->path);
 }
 
@@ -43,16 +44,17 @@ void mlt_recall_mark(struct mlt_engine *engine, struct mlt_item *item) {
   HASH_FIND(hh, engine->orphans, &key, sizeof key, orphan);
   if (!orphan)
     return;
-  item->delivered = orphan->saved.mark;
+  item->delivered = orphan->saved.position;
   HASH_DEL(engine->orphans, orphan);
   free(orphan);
 }
 
-static bool add_standing(const struct mlt_job *job, struct mlt_ledger *ledger) {
+static bool add_standing(const struct mlt_job *job,
+                         struct mlt_saved_state *ledger) {
   for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++) {
     if (!job->standing[kind])
       continue;
-    struct mlt_open_item open = {.severity = job->standing[kind]};
+    struct mlt_open_alert open = {.severity = job->standing[kind]};
     memcpy(open.job, job->name, sizeof open.job);
     memcpy(open.run, job->alert_run, sizeof open.run);
     mlt_str_copy(open.alert, sizeof open.alert, mlt_str(mlt_alert_name(kind)));
@@ -80,7 +82,7 @@ bool mlt_is_remembered(const struct mlt_engine *engine,
 }
 
 /* MLT_ALERTS for a traceback, or an alert that is not a job's. */
-static enum mlt_alert_kind kind_of(const struct mlt_open_item *open) {
+static enum mlt_alert_kind kind_of(const struct mlt_open_alert *open) {
   for (enum mlt_alert_kind kind = 0; kind < MLT_ALERT_BLIND; kind++)
     if (strcmp(open->alert, mlt_alert_name(kind)) == 0)
       return kind;
@@ -90,7 +92,7 @@ static enum mlt_alert_kind kind_of(const struct mlt_open_item *open) {
 void mlt_recall_alerts(struct mlt_engine *engine, struct mlt_job *job) {
   __typeof__(engine->unclaimed.open) *list = &engine->unclaimed.open;
   for (size_t i = list->len; i-- > 0;) {
-    const struct mlt_open_item *open = &list->at[i];
+    const struct mlt_open_alert *open = &list->at[i];
     if (strcmp(open->job, job->name) != 0)
       continue;
     if (kind_of(open) != MLT_ALERTS) {
@@ -106,13 +108,14 @@ void mlt_recall_alerts(struct mlt_engine *engine, struct mlt_job *job) {
 static void end_unclaimed(struct mlt_engine *engine) {
   const struct mlt_output *output = engine->context.output;
   for (size_t i = 0; output->alert && i < engine->unclaimed.open.len; i++) {
-    const struct mlt_open_item *open = &engine->unclaimed.open.at[i];
+    const struct mlt_open_alert *open = &engine->unclaimed.open.at[i];
     char message[128];
     snprintf(message, sizeof message, "%s: the run is gone", open->run);
     if (kind_of(open) != MLT_ALERTS)
       output->alert(output->context,
-                    &(struct mlt_alert){kind_of(open), MLT_OKAY, open->run,
-                                        message, NULL, "", -1, 0, MLT_NO_STEP});
+                    &(struct mlt_alert){kind_of(open), MLT_SEVERITY_OKAY,
+                                        open->run, message, NULL, "", -1, 0,
+                                        MLT_NO_STEP});
   }
   engine->unclaimed.open.len = 0;
 }
@@ -134,13 +137,13 @@ void mlt_forget_expired(struct mlt_engine *engine) {
 }
 
 bool mlt_engine_restore(struct mlt_engine *engine,
-                        const struct mlt_ledger *ledger, bool own) {
+                        const struct mlt_saved_state *ledger, bool own) {
   bool ok = true;
   if (own)
     engine->saved_time = ledger->time;
   engine->unclaimed.time = -INFINITY;
-  for (size_t i = 0; own && i < ledger->marks.len; i++)
-    ok &= add_orphan(engine, ledger->marks.at[i]);
+  for (size_t i = 0; own && i < ledger->delivered.len; i++)
+    ok &= add_orphan(engine, ledger->delivered.at[i]);
   for (size_t i = 0; i < ledger->open.len; i++)
     if (own ? kind_of(&ledger->open.at[i]) != MLT_ALERTS
             : !ledger->open.at[i].alert[0])
@@ -148,13 +151,15 @@ bool mlt_engine_restore(struct mlt_engine *engine,
   return ok;
 }
 
-static bool save_item(const struct mlt_item *item, struct mlt_ledger *ledger) {
+static bool save_item(const struct mlt_item *item,
+                      struct mlt_saved_state *ledger) {
   return !item || !item->delivered.identity ||
-         MLT_PUSH(ledger->marks,
-                  (struct mlt_file_mark){key_of(item), item->delivered});
+         MLT_PUSH(ledger->delivered,
+                  (struct mlt_saved_position){key_of(item), item->delivered});
 }
 
-static bool save_marks(const struct mlt_dir *dir, struct mlt_ledger *ledger) {
+static bool save_marks(const struct mlt_dir *dir,
+                       struct mlt_saved_state *ledger) {
   bool ok = save_item(dir->history, ledger);
   for (size_t i = 0; ok && i < dir->items.len; i++)
     ok = save_item(dir->items.at[i], ledger);
@@ -164,7 +169,7 @@ static bool save_marks(const struct mlt_dir *dir, struct mlt_ledger *ledger) {
 }
 
 bool mlt_engine_save(const struct mlt_engine *engine,
-                     struct mlt_ledger *ledger) {
+                     struct mlt_saved_state *ledger) {
   bool ok = true;
   ledger->time =
       engine->poll ? engine->scanned.wall : fmax(engine->saved_time, 0);
@@ -178,6 +183,6 @@ bool mlt_engine_save(const struct mlt_engine *engine,
   if (!engine->context.config->all_points)
     return ok;
   MLT_EACH (orphan, engine->orphans)
-    ok = ok && MLT_PUSH(ledger->marks, orphan->saved);
+    ok = ok && MLT_PUSH(ledger->delivered, orphan->saved);
   return ok && (!engine->tree || save_marks(engine->tree, ledger));
 }

@@ -32,7 +32,7 @@ struct mlt_dir *mlt_dir_create(struct mlt_engine *engine,
 
 struct mlt_item *mlt_item_create(struct mlt_engine *engine, struct mlt_dir *dir,
                                  const char *name,
-                                 const struct mlt_format *format) {
+                                 const struct mlt_reader *format) {
   struct mlt_item *item = with_path(offsetof(struct mlt_item, path), dir, name);
   if (!item)
     return NULL;
@@ -72,7 +72,7 @@ bool mlt_dir_enter(struct mlt_engine *engine, struct mlt_dir *dir,
     return true;
   leave_entrance(engine, dir);
   for (const struct mlt_dir *above = dir->parent; above; above = above->parent)
-    if (above->stamp.identity == identity)
+    if (above->file_stat.identity == identity)
       return false;
   struct mlt_entrance *entrance;
   HASH_FIND(hh, engine->entrances, &identity, sizeof identity, entrance);

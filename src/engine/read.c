@@ -36,7 +36,7 @@ static const struct mlt_item *repeated_by(const struct mlt_item *events) {
     const struct mlt_item *item = dir->items.at[i];
     if (item->format->repeats_in_events && item->source &&
         (item->source->is_recognised ||
-         (item->stamp.size == 0 &&
+         (item->file_stat.size == 0 &&
           !events->format->writer_in_name(mlt_str(events->name)).pid)))
       return item;
   }
@@ -61,8 +61,8 @@ static void read_item(struct mlt_engine *engine, struct mlt_unit *unit,
   *budget -= VISIT_BYTES;
   if (history) {
     history->source->is_history = item->source->is_history;
-    history->source->modified = item->stamp.modified;
-    history->source->owner = item->stamp.owner;
+    history->source->modified = item->file_stat.modified;
+    history->source->owner = item->file_stat.owner;
   }
   int status = mlt_visit(engine, item, &item->source->observer, budget);
   if (status == MLT_VISIT_REBUILD) {
@@ -131,7 +131,7 @@ static void on_trial(struct mlt_observer *observer,
   struct mlt_job *job = dir && dir->headed ? dir->headed->job : NULL;
   if (job)
     mlt_job_set_trial(job, trial,
-                      job->verdict != MLT_NO_VERDICT || job->has_progressed ||
+                      job->outcome != MLT_OUTCOME_NONE || job->has_progressed ||
                           !(dir->headed->is_history || job->was_retired));
 }
 

@@ -27,12 +27,12 @@ static bool means_gone(int status) {
 /* False if the directory is no longer one, and must not be walked through. */
 static bool refresh(struct mlt_engine *engine, struct mlt_dir *dir) {
   struct mlt_time now = engine->context.now;
-  struct mlt_stamp stamp;
-  int status = mlt_root_stat(&engine->root, dir->path, &stamp);
-  if (status == 0 && stamp.type != MLT_DIRECTORY)
+  struct mlt_file_stat file_stat;
+  int status = mlt_root_stat(&engine->root, dir->path, &file_stat);
+  if (status == 0 && file_stat.type != MLT_DIRECTORY)
     status = -ENOTDIR;
   if (status == 0 && engine->root.follow_symlinks &&
-      !mlt_dir_enter(engine, dir, stamp.identity)) {
+      !mlt_dir_enter(engine, dir, file_stat.identity)) {
     mlt_explain(engine, dir->path,
                 "left: a link to a directory above it, or to one that is "
                 "already read by four paths");
@@ -40,20 +40,20 @@ static bool refresh(struct mlt_engine *engine, struct mlt_dir *dir) {
     return false;
   }
   if (status == 0) {
-    bool has_changed = !mlt_stamp_equal(&stamp, &dir->stamp);
-    bool is_first = !dir->stamp.type;
+    bool has_changed = !mlt_file_stat_equal(&file_stat, &dir->file_stat);
+    bool is_first = !dir->file_stat.type;
     if (has_changed)
       dir->changed =
-          now.mono - (is_first ? fmax(now.wall - stamp.modified, 0) : 0);
+          now.mono - (is_first ? fmax(now.wall - file_stat.modified, 0) : 0);
     dir->is_unsettled |= has_changed;
-    dir->stamp = stamp;
+    dir->file_stat = file_stat;
     bool retries = dir->error && (dir->error < MLT_EENTRIES ||
                                   mlt_is_due(engine, dir, MLT_RETIRED_STRIDE));
     if (!(dir->is_unsettled || retries) || engine->poll < dir->next_listing)
       return true;
     status = mlt_list(engine, dir);
     dir->is_unsettled =
-        has_changed && (!is_first || now.wall - stamp.changed < RACY_S);
+        has_changed && (!is_first || now.wall - file_stat.changed < RACY_S);
   }
   if (means_gone(status) && dir->parent) {
     dir->parent->is_unsettled = true;

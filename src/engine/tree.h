@@ -2,7 +2,7 @@
 #ifndef MLT_TREE_H
 #define MLT_TREE_H
 #include "engine/engine.h"
-#include "format/format.h"
+#include "reader/reader.h"
 
 /* What has rested for IDLE_S is looked at less often, as what is retired is. */
 enum { MLT_IDLE_S = 3600, MLT_SLOW_STRIDE = 4 };
@@ -10,11 +10,11 @@ enum { MLT_IDLE_S = 3600, MLT_SLOW_STRIDE = 4 };
 /* A file in a format that we read, or a checkpoint's directory. */
 struct mlt_item {
   struct mlt_dir *dir;
-  const struct mlt_format *format;
+  const struct mlt_reader *format;
   const char *name;
-  struct mlt_stamp stamp; /* all zeros until first looked at */
+  struct mlt_file_stat file_stat; /* all zeros until first looked at */
   struct mlt_tail tail;
-  struct mlt_mark delivered;
+  struct mlt_position delivered;
   struct mlt_source *source;    /* NULL unless its job is loaded */
   void *state;                  /* its reader's */
   double changed, broken_since; /* monotonic; NaN unless broken */
@@ -41,7 +41,7 @@ struct mlt_dir {
   struct mlt_run *run;
   struct mlt_entrance *entrance; /* with FollowSymlinks, once entered */
   const char *name;
-  struct mlt_stamp stamp;
+  struct mlt_file_stat file_stat;
   double changed; /* monotonic */
   uint32_t next_listing;
   uint32_t descendants;
@@ -79,7 +79,7 @@ struct mlt_unit {
 /* The mark of a file that is gone, or not yet found: it may come back. */
 struct mlt_orphan {
   UT_hash_handle hh;
-  struct mlt_file_mark saved;
+  struct mlt_saved_position saved;
   double since; /* monotonic */
 };
 
@@ -96,7 +96,7 @@ struct mlt_engine {
   MLT_ARRAY(struct mlt_dir *) experiments; /* found by the current scan */
   struct mlt_orphan *orphans;
   struct mlt_entrance *entrances;
-  struct mlt_ledger unclaimed; /* open items; its time is monotonic */
+  struct mlt_saved_state unclaimed; /* open items; its time is monotonic */
   struct mlt_arena *scratch;
   mlt_buffer buffer;
   struct mlt_time scanned;
@@ -141,7 +141,7 @@ struct mlt_dir *mlt_dir_create(struct mlt_engine *engine,
                                struct mlt_dir *parent, const char *name);
 struct mlt_item *mlt_item_create(struct mlt_engine *engine, struct mlt_dir *dir,
                                  const char *name,
-                                 const struct mlt_format *format);
+                                 const struct mlt_reader *format);
 struct mlt_dir *mlt_dir_child(const struct mlt_dir *dir, const char *name);
 /* With FollowSymlinks: false if it is a way back up, or one way too many into
  * the same directory. A few links could otherwise make a tree of any size. */

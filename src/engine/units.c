@@ -92,28 +92,28 @@ void mlt_unit_leave(struct mlt_engine *engine, struct mlt_dir *dir) {
 
 /* Takes a new stamp. `old` is left as it was before. */
 static bool restamp(struct mlt_engine *engine, struct mlt_item *item,
-                    struct mlt_stamp *old) {
+                    struct mlt_file_stat *old) {
   struct mlt_time now = engine->context.now;
-  struct mlt_stamp stamp;
-  *old = item->stamp;
-  int status = mlt_root_stat(&engine->root, item->path, &stamp);
+  struct mlt_file_stat file_stat;
+  *old = item->file_stat;
+  int status = mlt_root_stat(&engine->root, item->path, &file_stat);
   if (status == -ENOENT || status == -ENOTDIR)
     item->dir->is_unsettled = true;
   else if (status < 0)
     mlt_set_error(engine, item->path, &item->error, status);
-  if (status < 0 || mlt_stamp_equal(&stamp, old))
+  if (status < 0 || mlt_file_stat_equal(&file_stat, old))
     return false;
   item->changed =
-      now.mono - (old->type ? 0 : fmax(now.wall - stamp.modified, 0));
-  item->stamp = stamp;
-  if (stamp.identity != old->identity || stamp.size < old->size)
+      now.mono - (old->type ? 0 : fmax(now.wall - file_stat.modified, 0));
+  item->file_stat = file_stat;
+  if (file_stat.identity != old->identity || file_stat.size < old->size)
     item->is_given_up = false;
   return true;
 }
 
 bool mlt_item_check(struct mlt_engine *engine, struct mlt_item *item) {
-  struct mlt_stamp old;
-  bool is_idle = item->stamp.type && !item->error &&
+  struct mlt_file_stat old;
+  bool is_idle = item->file_stat.type && !item->error &&
                  engine->context.now.mono - item->changed > MLT_IDLE_S;
   if (is_idle && !mlt_is_due(engine, item->dir, MLT_SLOW_STRIDE))
     return false;
@@ -127,12 +127,12 @@ bool mlt_item_check(struct mlt_engine *engine, struct mlt_item *item) {
 
 /* Ray recopies files unchanged, and the hook's heartbeat is no progress. */
 static bool is_sign_of_life(const struct mlt_item *item,
-                            const struct mlt_stamp *old) {
+                            const struct mlt_file_stat *old) {
   if (!old->type || item->format->role == MLT_JOINS_RUN ||
       item->format->framing == MLT_INSPECTED)
     return true;
-  return mlt_is_tailed(item) && item->stamp.size &&
-         item->stamp.size != old->size;
+  return mlt_is_tailed(item) && item->file_stat.size &&
+         item->file_stat.size != old->size;
 }
 
 /* Looks at every file of a job that is not loaded. */
@@ -143,16 +143,16 @@ static bool should_load(struct mlt_engine *engine, struct mlt_unit *unit) {
   unit->is_history = true;
   for (size_t i = 0; i < unit->items.len; i++) {
     struct mlt_item *item = unit->items.at[i];
-    struct mlt_stamp old;
+    struct mlt_file_stat old;
     bool has_changed = restamp(engine, item, &old);
     bool is_news = has_changed && is_sign_of_life(item, &old);
-    if (has_changed && !item->stamp.size && old.type)
-      item->stamp = old; /* in the middle of being recopied */
+    if (has_changed && !item->file_stat.size && old.type)
+      item->file_stat = old; /* in the middle of being recopied */
     if (is_news && old.type && !mlt_is_tailed(item) && unit->is_retired)
       item->is_old = false;
     bool is_recent = context->now.mono - item->changed <= retire_s;
     is_lively |=
-        item->stamp.type && is_recent && (is_news || !unit->is_retired);
+        item->file_stat.type && is_recent && (is_news || !unit->is_retired);
     is_lively |= item->error && !unit->is_retired;
     unit->is_history &= item->is_old;
   }

@@ -30,12 +30,12 @@ static bool is_foreign(const struct mlt_item *item) {
          !item->source->is_recognised;
 }
 
-static int take(void *context, const struct mlt_piece *piece) {
+static int take(void *context, const struct mlt_record *piece) {
   struct visit *visit = context;
   return visit->item->format->read(&visit->reading, piece);
 }
 
-static enum mlt_need peek(void *context, const struct mlt_piece *head,
+static enum mlt_need peek(void *context, const struct mlt_record *head,
                           uint64_t len) {
   struct visit *visit = context;
   return visit->item->format->peek(&visit->reading, head, len);
@@ -98,11 +98,11 @@ static int visit_tail(struct visit *visit, int64_t *budget) {
   struct mlt_item *item = visit->item;
   const struct mlt_config *config = engine->context.config;
   bool has_lines = item->format->framing == MLT_LINES;
-  int fd = mlt_root_open_file(&engine->root, item->path, &item->stamp);
+  int fd = mlt_root_open_file(&engine->root, item->path, &item->file_stat);
   if (fd < 0)
     return fd;
   if (item->source)
-    item->source->modified = item->stamp.modified;
+    item->source->modified = item->file_stat.modified;
   struct mlt_feed feed = {.context = visit,
                           .take = take,
                           .peek = item->format->peek ? peek : NULL,
@@ -111,10 +111,10 @@ static int visit_tail(struct visit *visit, int64_t *budget) {
                           .root = &engine->root,
                           .buffer = &engine->buffer,
                           .fd = fd,
-                          .size = item->stamp.size,
-                          .max_piece_bytes = has_lines
-                                                 ? config->max.line_bytes
-                                                 : config->max.record_bytes,
+                          .size = item->file_stat.size,
+                          .max_record_bytes = has_lines
+                                                  ? config->max.line_bytes
+                                                  : config->max.record_bytes,
                           .budget = budget,
                           .now = engine->context.now.mono,
                           .patience_s = config->patience_s};
@@ -137,20 +137,20 @@ static int visit_tail(struct visit *visit, int64_t *budget) {
 static int read_document(struct visit *visit) {
   struct mlt_engine *engine = visit->engine;
   struct mlt_item *item = visit->item;
-  const struct mlt_format *format = item->format;
+  const struct mlt_reader *format = item->format;
   size_t max_bytes = format->max_bytes
                          ? format->max_bytes
                          : engine->context.config->max.document_bytes;
   if (format->framing == MLT_INSPECTED)
     return format->read(&visit->reading, NULL);
-  if (item->stamp.size > max_bytes && !format->end_suffices)
+  if (item->file_stat.size > max_bytes && !format->end_suffices)
     return mlt_refuse(&visit->reading, "longer than %s%zu bytes",
                       format->max_bytes ? "" : "MaxDocumentBytes, ", max_bytes);
   int status =
       mlt_root_load(&engine->root, item->path, max_bytes, format->end_suffices,
-                    &engine->buffer, &item->stamp);
-  struct mlt_piece piece = {
-      {engine->buffer.at, engine->buffer.len}, 0, MLT_COMPLETE};
+                    &engine->buffer, &item->file_stat);
+  struct mlt_record piece = {
+      {engine->buffer.at, engine->buffer.len}, 0, MLT_RECORD_COMPLETE};
   if (status == 0 && piece.data.len == 0)
     return mlt_refuse(&visit->reading, "it is empty");
   return status < 0 ? status : format->read(&visit->reading, &piece);
@@ -187,12 +187,12 @@ static int visit_whole(struct visit *visit, int64_t *budget) {
       context->now.mono - item->broken_since < context->config->patience_s)
     return MLT_VISIT_FAILED;
   context->damaged += !item->is_told && !is_foreign(item);
-  if (item->stamp.size || !is_foreign(item))
+  if (item->file_stat.size || !is_foreign(item))
     tell(visit, visit->reading.why,
          item->source && !item->source->is_recognised
              ? "not read"
              : "its last good reading stands");
-  item->is_told &= !is_foreign(item) || item->stamp.size;
+  item->is_told &= !is_foreign(item) || item->file_stat.size;
   return MLT_TAIL_END;
 }
 
@@ -207,7 +207,7 @@ int mlt_visit(struct mlt_engine *engine, struct mlt_item *item,
                   .root = &engine->root,
                   .path = item->path,
                   .name = item->name,
-                  .stamp = &item->stamp,
+                  .file_stat = &item->file_stat,
                   .has_losses = item->has_losses,
                   .state = &item->state,
                   .scratch = engine->scratch,
@@ -217,8 +217,8 @@ int mlt_visit(struct mlt_engine *engine, struct mlt_item *item,
       .engine = engine,
       .item = item};
   if (item->source) {
-    item->source->modified = item->stamp.modified;
-    item->source->owner = item->stamp.owner;
+    item->source->modified = item->file_stat.modified;
+    item->source->owner = item->file_stat.owner;
   }
   int status = mlt_is_tailed(item) ? visit_tail(&visit, budget)
                                    : visit_whole(&visit, budget);

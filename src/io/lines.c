@@ -54,18 +54,19 @@ static int read_line(struct mlt_window *window) {
 
   size_t len, had = 0;
   while (!(len = line_length(seen)) && seen.len > had &&
-         seen.len <= feed->max_piece_bytes) {
+         seen.len <= feed->max_record_bytes) {
     had = seen.len;
     seen = mlt_window_at(window, tail->offset,
-                         MLT_MIN(had * 2, feed->max_piece_bytes + 1));
+                         MLT_MIN(had * 2, feed->max_record_bytes + 1));
   }
-  struct mlt_piece piece = {{seen.at, len ? len : seen.len},
-                            tail->line + 1,
-                            len ? MLT_COMPLETE : MLT_UNTERMINATED};
-  if (tail->offset == 0 && mlt_text_is_utf16(piece.data))
+  struct mlt_record record = {{seen.at, len ? len : seen.len},
+                              tail->line + 1,
+                              len ? MLT_RECORD_COMPLETE
+                                  : MLT_RECORD_UNTERMINATED};
+  if (tail->offset == 0 && mlt_text_is_utf16(record.data))
     return reject(window, -EILSEQ, "it is UTF-16; save it as UTF-8");
-  bool zeros = memchr(seen.at, '\0', piece.data.len) != NULL;
-  bool too_long = piece.data.len > feed->max_piece_bytes;
+  bool zeros = memchr(seen.at, '\0', record.data.len) != NULL;
+  bool too_long = record.data.len > feed->max_record_bytes;
   if ((zeros || (!len && !too_long)) && mlt_window_should_wait(window))
     return MLT_TAIL_WAITING;
   if (zeros || too_long) {
@@ -74,10 +75,10 @@ static int read_line(struct mlt_window *window) {
                  : reject(window, -EFBIG, "longer than MaxLineBytes");
   }
 
-  size_t span = piece.data.len;
+  size_t span = record.data.len;
   if (tail->offset == 0)
-    piece.data = mlt_text_without_bom(piece.data);
-  int status = feed->take(feed->context, &piece);
+    record.data = mlt_text_without_bom(record.data);
+  int status = feed->take(feed->context, &record);
   if (status < 0 && (status = reject(window, status, NULL)) < 0)
     return status == -EAGAIN ? MLT_TAIL_END : status;
   tail->line += len > 0;

@@ -44,7 +44,7 @@ static int on_damage(struct mlt_window *window, uint64_t span,
     mlt_window_advance(window, span);
     return MLT_TAIL_MORE;
   }
-  bool zeros = span > feed->max_piece_bytes || has_zeros(window, span);
+  bool zeros = span > feed->max_record_bytes || has_zeros(window, span);
   bool is_last = tail->offset + span + HEADER > feed->size;
   if ((zeros || is_last) && mlt_window_should_wait(window))
     return MLT_TAIL_WAITING;
@@ -74,15 +74,16 @@ static int find_header(struct mlt_window *window, struct mlt_str seen) {
 }
 
 static inline int take(const struct mlt_feed *feed,
-                       const struct mlt_piece *piece) {
-  int status = feed->take(feed->context, piece);
-  return status < 0 ? feed->reject(feed->context, piece->position, status, NULL)
-                    : 0;
+                       const struct mlt_record *record) {
+  int status = feed->take(feed->context, record);
+  return status < 0
+             ? feed->reject(feed->context, record->position, status, NULL)
+             : 0;
 }
 
-static int deliver(struct mlt_window *window, const struct mlt_piece *piece,
+static int deliver(struct mlt_window *window, const struct mlt_record *record,
                    uint64_t span) {
-  int status = take(window->feed, piece);
+  int status = take(window->feed, record);
   if (status < 0)
     return status;
   window->tail->is_lost = false;
@@ -98,16 +99,17 @@ static int read_whole(struct mlt_window *window, size_t len) {
     return MLT_TAIL_END;
   if (!is_sealed(seen.at + HEADER, len))
     return on_damage(window, span, "bad checksum");
-  struct mlt_piece piece = {{seen.at + HEADER, len}, offset, MLT_COMPLETE};
-  return deliver(window, &piece, span);
+  struct mlt_record record = {
+      {seen.at + HEADER, len}, offset, MLT_RECORD_COMPLETE};
+  return deliver(window, &record, span);
 }
 
 /* Empty if the file has shrunk meanwhile. */
-static struct mlt_piece head_of(struct mlt_window *window) {
+static struct mlt_record head_of(struct mlt_window *window) {
   uint64_t offset = window->tail->offset;
   struct mlt_str seen = mlt_window_at(window, offset + HEADER, HEAD_BYTES);
   seen.len = seen.len < HEAD_BYTES ? 0 : HEAD_BYTES;
-  return (struct mlt_piece){seen, offset, MLT_HEAD_ONLY};
+  return (struct mlt_record){seen, offset, MLT_RECORD_HEAD_ONLY};
 }
 
 /* Checksums a window's worth of the payload; at its end, delivers the head. */
@@ -129,17 +131,17 @@ static int read_head(struct mlt_window *window, uint64_t len) {
   tail->verified = tail->crc = 0;
   if (!sealed)
     return on_damage(window, span, "bad checksum");
-  struct mlt_piece head = head_of(window);
+  struct mlt_record head = head_of(window);
   return deliver(window, &head, span);
 }
 
 static int read_large(struct mlt_window *window, uint64_t len) {
   const struct mlt_feed *feed = window->feed;
   struct mlt_tail *tail = window->tail;
-  struct mlt_piece head = head_of(window);
+  struct mlt_record head = head_of(window);
   enum mlt_need need =
       feed->peek ? feed->peek(feed->context, &head, len) : MLT_NEED_ALL;
-  if (need == MLT_NEED_ALL && len <= feed->max_piece_bytes)
+  if (need == MLT_NEED_ALL && len <= feed->max_record_bytes)
     return read_whole(window, (size_t)len);
   if (need == MLT_NEED_HEAD) {
     int status = read_head(window, len);
@@ -209,12 +211,12 @@ static int read_records(struct mlt_window *window) {
   int status = 0;
   while (done < span && status >= 0 &&
          (int64_t)done < MLT_MAX(*feed->budget, 1)) {
-    struct mlt_piece piece = {
+    struct mlt_record record = {
         {seen.at + done + HEADER, (size_t)mlt_le64(seen.at + done)},
         offset + done,
-        MLT_COMPLETE};
-    status = take(feed, &piece);
-    done += status < 0 ? 0 : HEADER + piece.data.len + FOOTER;
+        MLT_RECORD_COMPLETE};
+    status = take(feed, &record);
+    done += status < 0 ? 0 : HEADER + record.data.len + FOOTER;
   }
   window->tail->is_lost = false;
   mlt_window_advance(window, done);

@@ -97,8 +97,8 @@ static int open_beneath(struct mlt_root *root, const char *path, int flags) {
   return status < 0 ? status : open_at(root, name, flags);
 }
 
-static struct mlt_stamp stamp_of(const struct stat *st) {
-  return (struct mlt_stamp){
+static struct mlt_file_stat stamp_of(const struct stat *st) {
+  return (struct mlt_file_stat){
       .identity = st->st_ino + st->st_dev * UINT64_C(0x9E3779B97F4A7C15),
       .size = (uint64_t)st->st_size,
       .modified = mlt_seconds(st->st_mtim),
@@ -111,32 +111,32 @@ static struct mlt_stamp stamp_of(const struct stat *st) {
 }
 
 static int stat_at(struct mlt_root *root, int fd, const char *path,
-                   struct mlt_stamp *stamp) {
+                   struct mlt_file_stat *file_stat) {
   struct stat st;
   root->calls++;
   int flags = AT_EMPTY_PATH | (root->follow_symlinks ? 0 : AT_SYMLINK_NOFOLLOW);
   if (fstatat(fd, path, &st, flags) != 0)
     return -errno;
-  *stamp = stamp_of(&st);
+  *file_stat = stamp_of(&st);
   return 0;
 }
 
 int mlt_root_stat(struct mlt_root *root, const char *path,
-                  struct mlt_stamp *stamp) {
-  return stat_at(root, root->fd, path, stamp);
+                  struct mlt_file_stat *file_stat) {
+  return stat_at(root, root->fd, path, file_stat);
 }
 
 int mlt_root_open_file(struct mlt_root *root, const char *path,
-                       struct mlt_stamp *stamp) {
+                       struct mlt_file_stat *file_stat) {
   /* Merely opening a device can act on it, and anyone can link to one. */
-  if (root->follow_symlinks && mlt_root_stat(root, path, stamp) == 0 &&
-      stamp->type != MLT_REGULAR)
+  if (root->follow_symlinks && mlt_root_stat(root, path, file_stat) == 0 &&
+      file_stat->type != MLT_REGULAR)
     return -ENXIO;
   int fd = open_beneath(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
   if (fd < 0)
     return fd;
-  int status = stat_at(root, fd, "", stamp);
-  if (status == 0 && stamp->type == MLT_REGULAR)
+  int status = stat_at(root, fd, "", file_stat);
+  if (status == 0 && file_stat->type == MLT_REGULAR)
     return fd;
   mlt_root_close_file(root, fd);
   return status < 0 ? status : -ENXIO;
@@ -159,15 +159,16 @@ int64_t mlt_root_read(struct mlt_root *root, int fd, void *out, size_t len,
 }
 
 int mlt_root_load(struct mlt_root *root, const char *path, size_t max_bytes,
-                  bool from_end, mlt_buffer *buffer, struct mlt_stamp *stamp) {
+                  bool from_end, mlt_buffer *buffer,
+                  struct mlt_file_stat *file_stat) {
   buffer->len = 0;
-  int fd = mlt_root_open_file(root, path, stamp);
+  int fd = mlt_root_open_file(root, path, file_stat);
   if (fd < 0)
     return fd;
-  size_t len = (size_t)MLT_MIN(stamp->size, max_bytes);
+  size_t len = (size_t)MLT_MIN(file_stat->size, max_bytes);
   int64_t got = MLT_RESERVE(*buffer, len + 1)
                     ? mlt_root_read(root, fd, buffer->at, len,
-                                    from_end ? stamp->size - len : 0)
+                                    from_end ? file_stat->size - len : 0)
                     : -ENOMEM;
   mlt_root_close_file(root, fd);
   if (got < 0)
@@ -178,11 +179,11 @@ int mlt_root_load(struct mlt_root *root, const char *path, size_t max_bytes,
 
 static enum mlt_file_type type_of(struct mlt_root *root, int fd,
                                   const struct dirent64 *entry) {
-  struct mlt_stamp stamp = {0};
+  struct mlt_file_stat file_stat = {0};
   if (entry->d_type == DT_UNKNOWN ||
       (entry->d_type == DT_LNK && root->follow_symlinks))
-    return stat_at(root, fd, entry->d_name, &stamp) == 0 ? stamp.type
-                                                         : MLT_SPECIAL;
+    return stat_at(root, fd, entry->d_name, &file_stat) == 0 ? file_stat.type
+                                                             : MLT_SPECIAL;
   return entry->d_type == DT_REG   ? MLT_REGULAR
          : entry->d_type == DT_DIR ? MLT_DIRECTORY
          : entry->d_type == DT_LNK ? MLT_SYMLINK

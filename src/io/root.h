@@ -18,7 +18,7 @@ struct mlt_root {
 enum mlt_file_type { MLT_REGULAR = 1, MLT_DIRECTORY, MLT_SYMLINK, MLT_SPECIAL };
 
 /* Enough of a stat to tell that a file has changed. */
-struct mlt_stamp {
+struct mlt_file_stat {
   uint64_t identity; /* of device and inode */
   uint64_t size;
   double modified, changed;
@@ -26,8 +26,8 @@ struct mlt_stamp {
   enum mlt_file_type type;
 };
 
-static inline bool mlt_stamp_equal(const struct mlt_stamp *a,
-                                   const struct mlt_stamp *b) {
+static inline bool mlt_file_stat_equal(const struct mlt_file_stat *a,
+                                       const struct mlt_file_stat *b) {
   return a->identity == b->identity && a->size == b->size &&
          a->modified == b->modified && a->changed == b->changed;
 }
@@ -42,12 +42,12 @@ void mlt_root_close(struct mlt_root *root);
 /* One call. It may pass through a directory that was swapped for a link since
  * it was listed, so it is only good for noticing change. */
 int mlt_root_stat(struct mlt_root *root, const char *path,
-                  struct mlt_stamp *stamp);
+                  struct mlt_file_stat *file_stat);
 
 /* Returns a descriptor of a regular file. Never blocks on a FIFO, and follows
  * no link in any part of the path unless the root does. */
 int mlt_root_open_file(struct mlt_root *root, const char *path,
-                       struct mlt_stamp *stamp);
+                       struct mlt_file_stat *file_stat);
 void mlt_root_close_file(struct mlt_root *root, int fd);
 /* Returns the bytes read: fewer than asked only at the end of the file. */
 int64_t mlt_root_read(struct mlt_root *root, int fd, void *out, size_t len,
@@ -56,7 +56,8 @@ int64_t mlt_root_read(struct mlt_root *root, int fd, void *out, size_t len,
 /* Replaces the buffer's contents with up to `max_bytes` of a file: its start,
  * or with `from_end` its end. */
 int mlt_root_load(struct mlt_root *root, const char *path, size_t max_bytes,
-                  bool from_end, mlt_buffer *buffer, struct mlt_stamp *stamp);
+                  bool from_end, mlt_buffer *buffer,
+                  struct mlt_file_stat *file_stat);
 
 /* Calls `visit` for each entry, until it returns an error. Returns the number
  * of entries, or -E2BIG after visiting `max_entries`. The visitor may stat,

@@ -25,24 +25,24 @@ enum mlt_need {
   MLT_NEED_NOTHING, /* it is passed over unread */
 };
 
-enum mlt_piece_end {
-  MLT_COMPLETE,
-  MLT_HEAD_ONLY,    /* of a record; see MLT_NEED_HEAD */
-  MLT_UNTERMINATED, /* a last line that has rested without its newline */
+enum mlt_record_end {
+  MLT_RECORD_COMPLETE,
+  MLT_RECORD_HEAD_ONLY,    /* of a record; see MLT_NEED_HEAD */
+  MLT_RECORD_UNTERMINATED, /* a last line that has rested without its newline */
 };
 
-struct mlt_piece {
+struct mlt_record {
   struct mlt_str data;
   uint64_t position; /* a record's offset, or a line's number from 1 */
-  enum mlt_piece_end end;
+  enum mlt_record_end end;
 };
 
 struct mlt_feed {
   void *context;
   /* A negative result is passed to `reject`, and the piece is left behind;
    * but -EAGAIN, for an unterminated line, leaves it for later. */
-  int (*take)(void *context, const struct mlt_piece *piece);
-  enum mlt_need (*peek)(void *context, const struct mlt_piece *head,
+  int (*take)(void *context, const struct mlt_record *record);
+  enum mlt_need (*peek)(void *context, const struct mlt_record *head,
                         uint64_t len); /* NULL: all */
   /* A piece is lost: for `why`, or else as `take` said. A negative result ends
    * the read with that result. */
@@ -53,7 +53,7 @@ struct mlt_feed {
   mlt_buffer *buffer;
   int fd;
   uint64_t size;
-  size_t max_piece_bytes;
+  size_t max_record_bytes;
   int64_t *budget; /* bytes; spent here, and perhaps by `take` */
   /* Zeros and unfinished pieces may yet be filled in, for this long. */
   double now, patience_s;

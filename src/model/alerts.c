@@ -48,17 +48,19 @@ static void say_line(struct finding *finding,
 }
 
 static bool is_over(const struct mlt_job *job) {
-  return job->state == MLT_STATE_FINISHED || job->state == MLT_STATE_FAILED;
+  return job->state == MLT_JOB_FINISHED || job->state == MLT_JOB_FAILED;
 }
 
-static void judge_silence(struct mlt_job *job, const struct mlt_rule *rule,
-                          bool is_silent, struct finding *finding) {
+static void judge_silence(struct mlt_job *job,
+                          const struct mlt_alert_settings *rule, bool is_silent,
+                          struct finding *finding) {
   const struct mlt_context *context = job->context;
   double timeout_s = mlt_gaps_timeout(&job->gaps, rule);
   double watched_s =
       context->now.mono - fmax(job->excused, context->sighted_since);
-  finding->severity =
-      is_silent && job->silence_s > timeout_s ? MLT_FAIL : MLT_OKAY;
+  finding->severity = is_silent && job->silence_s > timeout_s
+                          ? MLT_SEVERITY_FAILURE
+                          : MLT_SEVERITY_OKAY;
   finding->is_news = job->may_page && watched_s > timeout_s;
   if (!finding->wants_text)
     return;
@@ -67,15 +69,16 @@ static void judge_silence(struct mlt_job *job, const struct mlt_rule *rule,
         DURATION(timeout_s));
   else
     say(finding, "%s",
-        job->state == MLT_RUNNING ? "progress again"
-        : job->state == MLT_QUIET ? "its writer is gone"
-                                  : mlt_state_name(job->state));
+        job->state == MLT_JOB_RUNNING ? "progress again"
+        : job->state == MLT_JOB_QUIET ? "its writer is gone"
+                                      : mlt_job_state_name(job->state));
   say_step(finding, mlt_job_step(job));
 }
 
-static void judge_stall(struct mlt_job *job, const struct mlt_rule *rule,
+static void judge_stall(struct mlt_job *job,
+                        const struct mlt_alert_settings *rule,
                         struct finding *finding) {
-  judge_silence(job, rule, job->state == MLT_STALLED, finding);
+  judge_silence(job, rule, job->state == MLT_JOB_STALLED, finding);
   if (!finding->wants_text || !finding->severity)
     return;
   const struct mlt_source *stack =
@@ -85,26 +88,29 @@ static void judge_stall(struct mlt_job *job, const struct mlt_rule *rule,
     say_line(finding, stack->traceback);
 }
 
-static void judge_quiet(struct mlt_job *job, const struct mlt_rule *rule,
+static void judge_quiet(struct mlt_job *job,
+                        const struct mlt_alert_settings *rule,
                         struct finding *finding) {
-  bool is_silent = !is_over(job) && job->verdict != MLT_PAUSED &&
-                   job->silence_s > rule->after_s && mlt_job_has_begun(job) &&
-                   job->state != MLT_STALLED &&
-                   (job->state == MLT_QUIET || !mlt_job_is_writer_alive(job));
+  bool is_silent =
+      !is_over(job) && job->outcome != MLT_OUTCOME_PAUSED &&
+      job->silence_s > rule->after_s && mlt_job_has_begun(job) &&
+      job->state != MLT_JOB_STALLED &&
+      (job->state == MLT_JOB_QUIET || !mlt_job_is_writer_alive(job));
   judge_silence(job, rule, is_silent, finding);
-  finding->severity = MLT_MIN(finding->severity, MLT_WARN);
+  finding->severity = MLT_MIN(finding->severity, MLT_SEVERITY_WARNING);
   if (finding->wants_text && finding->severity)
     say(finding, "; its writer is gone or cannot be seen");
 }
 
-static void judge_slowdown(struct mlt_job *job, const struct mlt_rule *rule,
+static void judge_slowdown(struct mlt_job *job,
+                           const struct mlt_alert_settings *rule,
                            struct finding *finding) {
   (void)rule;
   const struct mlt_slowdown *slowdown =
       job->lead ? &job->lead->progress->slowdown : NULL;
-  bool is_slow =
-      slowdown && slowdown->is_slow && !is_over(job) && job->state != MLT_QUIET;
-  finding->severity = is_slow ? MLT_WARN : MLT_OKAY;
+  bool is_slow = slowdown && slowdown->is_slow && !is_over(job) &&
+                 job->state != MLT_JOB_QUIET;
+  finding->severity = is_slow ? MLT_SEVERITY_WARNING : MLT_SEVERITY_OKAY;
   finding->is_news = job->has_progressed;
   if (!finding->wants_text)
     return;
@@ -116,7 +122,7 @@ static void judge_slowdown(struct mlt_job *job, const struct mlt_rule *rule,
         DURATION(slowdown->baseline_s));
   else
     say(finding, "%s",
-        job->state != MLT_RUNNING       ? mlt_state_name(job->state)
+        job->state != MLT_JOB_RUNNING   ? mlt_job_state_name(job->state)
         : slowdown && slowdown->learned ? "steps are back to their usual pace"
                                         : "the new pace is now the baseline");
   say_step(finding, mlt_job_step(job));
@@ -139,9 +145,9 @@ void mlt_job_taint(struct mlt_job *job, struct mlt_taint *taint,
   taint->bad_streak += taint->bad_streak < UINT16_MAX;
   enum mlt_severity severity =
       taint->bad_streak >=
-              job->context->config->rules[MLT_ALERT_NONFINITE].count
-          ? MLT_FAIL
-          : MLT_WARN;
+              job->context->config->alerts[MLT_ALERT_NONFINITE].count
+          ? MLT_SEVERITY_FAILURE
+          : MLT_SEVERITY_WARNING;
   if (!is_live || severity <= nonfinite->news)
     return;
   nonfinite->news = severity;
@@ -160,13 +166,14 @@ static const struct mlt_traceback *latest_origin(const struct mlt_job *job) {
   return origin;
 }
 
-static void judge_nonfinite(struct mlt_job *job, const struct mlt_rule *rule,
+static void judge_nonfinite(struct mlt_job *job,
+                            const struct mlt_alert_settings *rule,
                             struct finding *finding) {
   const struct mlt_nonfinite *nonfinite = &job->nonfinite;
-  finding->is_news = nonfinite->news != MLT_OKAY;
+  finding->is_news = nonfinite->news != MLT_SEVERITY_OKAY;
   finding->severity = finding->is_news     ? nonfinite->news
-                      : nonfinite->tainted ? MLT_WARN
-                                           : MLT_OKAY;
+                      : nonfinite->tainted ? MLT_SEVERITY_WARNING
+                                           : MLT_SEVERITY_OKAY;
   if (!finding->wants_text)
     return;
   if (!finding->is_news) {
@@ -176,15 +183,15 @@ static void judge_nonfinite(struct mlt_job *job, const struct mlt_rule *rule,
   }
   if (nonfinite->series)
     say(finding, "%s%s\"%.48s\" is %s",
-        nonfinite->run->is_aside
+        nonfinite->run->is_evaluation
             ? mlt_str_base(mlt_str(nonfinite->run->path)).at
             : "",
-        nonfinite->run->is_aside ? " " : "", nonfinite->series->tag,
+        nonfinite->run->is_evaluation ? " " : "", nonfinite->series->tag,
         isnan(nonfinite->value) ? "NaN" : "infinite");
   else
     say(finding, "a tensor holds NaN or Inf");
   say_step(finding, nonfinite->step);
-  if (finding->severity == MLT_FAIL)
+  if (finding->severity == MLT_SEVERITY_FAILURE)
     say(finding, ", %zu times in a row", rule->count);
   const struct mlt_traceback *origin = latest_origin(job);
   if (origin) {
@@ -203,7 +210,8 @@ static double largest(const double *values, size_t len) {
 
 /* In both time and steps, since a job may save by either. One that saves only
  * its best has no interval to keep. */
-static bool is_overdue(const struct mlt_job *job, const struct mlt_rule *rule) {
+static bool is_overdue(const struct mlt_job *job,
+                       const struct mlt_alert_settings *rule) {
   const struct mlt_checkpoints *checkpoints = job->checkpoints;
   if (checkpoints->interval_count < 2 || !job->lead || !checkpoints->latest ||
       strcasestr(mlt_str_base(mlt_str(checkpoints->latest->path)).at, "best"))
@@ -227,7 +235,8 @@ static bool is_as_we_left_it(const struct mlt_job *job) {
              context->downtime_s + context->now.mono - context->started;
 }
 
-static void judge_checkpoint(struct mlt_job *job, const struct mlt_rule *rule,
+static void judge_checkpoint(struct mlt_job *job,
+                             const struct mlt_alert_settings *rule,
                              struct finding *finding) {
   const struct mlt_checkpoints *checkpoints = job->checkpoints;
   const struct mlt_checkpoint *left =
@@ -237,7 +246,8 @@ static void judge_checkpoint(struct mlt_job *job, const struct mlt_rule *rule,
                           left->inspected - left->changed > rule->after_s);
   bool is_late = checkpoints && !is_over(job) &&
                  (is_overdue(job, rule) || (stands && is_as_we_left_it(job)));
-  finding->severity = is_left || is_late ? MLT_WARN : MLT_OKAY;
+  finding->severity =
+      is_left || is_late ? MLT_SEVERITY_WARNING : MLT_SEVERITY_OKAY;
   finding->is_news =
       (is_left && !left->is_history) || (is_late && job->has_progressed);
   if (!finding->wants_text)
@@ -252,17 +262,19 @@ static void judge_checkpoint(struct mlt_job *job, const struct mlt_rule *rule,
         DURATION(largest(checkpoints->intervals_s, MLT_SAVE_INTERVALS)));
   else
     say(finding, "%s",
-        is_over(job) ? mlt_state_name(job->state) : "checkpoints are in order");
+        is_over(job) ? mlt_job_state_name(job->state)
+                     : "checkpoints are in order");
   say_step(finding, mlt_job_step(job));
 }
 
-static void judge_failed(struct mlt_job *job, const struct mlt_rule *rule,
+static void judge_failed(struct mlt_job *job,
+                         const struct mlt_alert_settings *rule,
                          struct finding *finding) {
   (void)rule;
-  bool has_failed = job->state == MLT_STATE_FAILED;
+  bool has_failed = job->state == MLT_JOB_FAILED;
   const struct mlt_source *source =
       has_failed ? mlt_job_traceback_source(job, MLT_CAUSE_EXCEPTION) : NULL;
-  finding->severity = has_failed ? MLT_FAIL : MLT_OKAY;
+  finding->severity = has_failed ? MLT_SEVERITY_FAILURE : MLT_SEVERITY_OKAY;
   /* The exception is in a file of its own, so it gets one poll to arrive. */
   finding->is_news = job->is_ending_news && (source || job->awaits_exception);
   job->awaits_exception = has_failed;
@@ -277,16 +289,16 @@ static void judge_failed(struct mlt_job *job, const struct mlt_rule *rule,
   }
 }
 
-static void judge_restarts(struct mlt_job *job, const struct mlt_rule *rule,
+static void judge_restarts(struct mlt_job *job,
+                           const struct mlt_alert_settings *rule,
                            struct finding *finding) {
-  const struct mlt_progress *progress = job->lead ? job->lead->progress : NULL;
+  const struct mlt_steps *progress = job->lead ? job->lead->progress : NULL;
   size_t len = progress ? progress->vain_starts.len : 0, count = rule->count;
-  bool is_looping =
-      progress && len >= count && job->state != MLT_STATE_FINISHED;
+  bool is_looping = progress && len >= count && job->state != MLT_JOB_FINISHED;
   double span_s = is_looping ? progress->vain_starts.at[len - 1] -
                                    progress->vain_starts.at[len - count]
                              : 0;
-  finding->severity = is_looping ? MLT_WARN : MLT_OKAY;
+  finding->severity = is_looping ? MLT_SEVERITY_WARNING : MLT_SEVERITY_OKAY;
   finding->is_news = span_s <= rule->after_s && job->has_restarted;
   if (!finding->wants_text)
     return;
@@ -298,18 +310,19 @@ static void judge_restarts(struct mlt_job *job, const struct mlt_rule *rule,
   say_step(finding, mlt_job_step(job));
 }
 
-static void judge_retracing(struct mlt_job *job, const struct mlt_rule *rule,
+static void judge_retracing(struct mlt_job *job,
+                            const struct mlt_alert_settings *rule,
                             struct finding *finding) {
   for (const struct mlt_run *run = job->runs; run; run = run->next) {
     const struct mlt_dumps *dumps = &run->dumps;
     if (!dumps->retraced || is_over(job) ||
         job->context->now.mono - dumps->retraced_at > rule->after_s)
       continue;
-    finding->severity = MLT_WARN;
+    finding->severity = MLT_SEVERITY_WARNING;
     finding->is_news = dumps->is_retracing_news;
     if (finding->wants_text)
       say(finding, "function \"%.64s\" has been traced %" PRIu64 " times",
-          mlt_entry_key(&dumps->retraced->entry), dumps->retraced->count);
+          mlt_dump_key(&dumps->retraced->entry), dumps->retraced->count);
     return;
   }
   if (finding->wants_text)
@@ -358,8 +371,9 @@ static void notify(struct mlt_job *job, enum mlt_alert_kind kind,
 
 /* Once for each stall, and under the same id after a restart of collectd. */
 static void send_stack(struct mlt_job *job) {
-  bool is_due = job->state == MLT_STALLED && (job->standing[MLT_ALERT_STALL] ||
-                                              !job->context->output->alert);
+  bool is_due =
+      job->state == MLT_JOB_STALLED &&
+      (job->standing[MLT_ALERT_STALL] || !job->context->output->alert);
   struct mlt_source *source =
       is_due && !job->is_stack_sent
           ? mlt_job_traceback_source(job, MLT_CAUSE_STALL)
@@ -377,23 +391,23 @@ static void send_stack(struct mlt_job *job) {
 }
 
 void mlt_job_alert(struct mlt_job *job) {
-  static void (*const judges[])(struct mlt_job *, const struct mlt_rule *,
-                                struct finding *) = {
-      [MLT_ALERT_STALL] = judge_stall,
-      [MLT_ALERT_QUIET] = judge_quiet,
-      [MLT_ALERT_SLOWDOWN] = judge_slowdown,
-      [MLT_ALERT_NONFINITE] = judge_nonfinite,
-      [MLT_ALERT_CHECKPOINT] = judge_checkpoint,
-      [MLT_ALERT_FAILED] = judge_failed,
-      [MLT_ALERT_RESTARTS] = judge_restarts,
-      [MLT_ALERT_RETRACING] = judge_retracing};
+  static void (*const judges[])(
+      struct mlt_job *, const struct mlt_alert_settings *,
+      struct finding *) = {[MLT_ALERT_STALL] = judge_stall,
+                           [MLT_ALERT_QUIET] = judge_quiet,
+                           [MLT_ALERT_SLOWDOWN] = judge_slowdown,
+                           [MLT_ALERT_NONFINITE] = judge_nonfinite,
+                           [MLT_ALERT_CHECKPOINT] = judge_checkpoint,
+                           [MLT_ALERT_FAILED] = judge_failed,
+                           [MLT_ALERT_RESTARTS] = judge_restarts,
+                           [MLT_ALERT_RETRACING] = judge_retracing};
   const struct mlt_context *context = job->context;
   /* An alert from before a restart stands until its cause had time to show. */
   bool may_end = job->has_progressed || job->alerts_resume < context->now.mono;
   for (enum mlt_alert_kind kind = 0; kind < MLT_LEN(judges); kind++) {
-    const struct mlt_rule *rule = &context->config->rules[kind];
+    const struct mlt_alert_settings *rule = &context->config->alerts[kind];
     struct finding finding;
-    finding.severity = MLT_OKAY;
+    finding.severity = MLT_SEVERITY_OKAY;
     finding.is_news = finding.wants_text = false;
     if (rule->enabled)
       judges[kind](job, rule, &finding);
@@ -411,7 +425,7 @@ void mlt_job_alert(struct mlt_job *job) {
       job->nonfinite.points_to_clear = (uint16_t)MLT_MIN(
           job->nonfinite.points_to_clear * 10, MOST_POINTS_TO_CLEAR);
   }
-  job->nonfinite.news = MLT_OKAY;
+  job->nonfinite.news = MLT_SEVERITY_OKAY;
   job->has_restarted = false;
   send_stack(job);
 }
@@ -419,5 +433,5 @@ void mlt_job_alert(struct mlt_job *job) {
 void mlt_job_end_alerts(struct mlt_job *job, const char *reason) {
   for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++)
     if (job->standing[kind])
-      notify(job, kind, MLT_OKAY, reason);
+      notify(job, kind, MLT_SEVERITY_OKAY, reason);
 }

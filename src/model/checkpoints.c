@@ -48,7 +48,7 @@ static void discard(struct mlt_checkpoints *checkpoints,
     checkpoints->latest = checkpoints->best_kept = checkpoints->unfinished =
         NULL;
   }
-  checkpoints->is_indexed &= checkpoint->join == MLT_JOIN_NOTHING;
+  checkpoints->is_indexed &= checkpoint->join == MLT_LOOKUP_NONE;
   unlist(checkpoints, checkpoint);
   HASH_DEL(checkpoints->all, checkpoint);
   free_checkpoint(checkpoint);
@@ -90,15 +90,15 @@ checkpoint_in(struct mlt_job *job, const char *directory, const char *name) {
 
 bool mlt_checkpoint_is_whole(const struct mlt_checkpoints *checkpoints,
                              const struct mlt_checkpoint *checkpoint) {
-  switch (checkpoint->source ? checkpoint->save.wholeness : MLT_PARTIAL) {
-  case MLT_WHOLE:
+  switch (checkpoint->source ? checkpoint->save.completeness : MLT_PARTIAL) {
+  case MLT_COMPLETE:
     return true;
-  case MLT_WHOLE_IF_LINKED:
+  case MLT_COMPLETE_IF_REFERENCED:
     return checkpoint->is_linked;
-  case MLT_WHOLE_IF_LINKED_OR_QUIET:
+  case MLT_COMPLETE_IF_REFERENCED_OR_QUIET:
     return checkpoint->is_linked ||
            (checkpoint->is_quiet && !checkpoints->rows_name_saves);
-  case MLT_WHOLE_IF_QUIET:
+  case MLT_COMPLETE_IF_QUIET:
     return checkpoint->is_quiet;
   default:
     return false;
@@ -127,24 +127,24 @@ keep_preference(struct mlt_job *job, const struct mlt_preference *best) {
 }
 
 static void update(struct mlt_source *source, struct mlt_checkpoint *checkpoint,
-                   const struct mlt_save *save) {
+                   const struct mlt_checkpoint_info *save) {
   struct mlt_job *job = source->run->job;
   struct mlt_checkpoints *checkpoints = job->checkpoints;
   struct mlt_time now = job->context->now;
-  const struct mlt_save *old = &checkpoint->save;
+  const struct mlt_checkpoint_info *old = &checkpoint->save;
   bool is_new = !checkpoint->source;
   if (is_new || old->time != save->time || old->bytes != save->bytes) {
     checkpoint->changed = now.mono;
     checkpoint->is_history = source->is_history;
-    source->has_news |= !save->is_doubtful || save->wholeness != MLT_PARTIAL;
+    source->has_news |= !save->is_doubtful || save->completeness != MLT_PARTIAL;
   }
   if (!checkpoint->is_linked &&
-      (is_new || old->join != save->join || old->step != save->step ||
+      (is_new || old->lookup != save->lookup || old->step != save->step ||
        old->row_step != save->row_step ||
-       (save->join == MLT_JOIN_TIME && old->time != save->time))) {
+       (save->lookup == MLT_LOOKUP_TIME && old->time != save->time))) {
     checkpoint->save.time = save->time;
     checkpoint->step = save->step;
-    mlt_checkpoint_want(job, checkpoint, save->join, save->row_step);
+    mlt_checkpoint_want(job, checkpoint, save->lookup, save->row_step);
   }
   if (save->metrics)
     set_metrics(job, checkpoint, save->metrics, save->metric_count);
@@ -169,7 +169,8 @@ static void update(struct mlt_source *source, struct mlt_checkpoint *checkpoint,
 }
 
 void mlt_checkpoints_set(struct mlt_source *source,
-                         const struct mlt_save *saves, size_t count) {
+                         const struct mlt_checkpoint_info *saves,
+                         size_t count) {
   struct mlt_job *job = source->run->job;
   struct mlt_checkpoint *checkpoint, *next;
   source->is_unsettled = false;
@@ -186,7 +187,7 @@ void mlt_checkpoints_set(struct mlt_source *source,
 }
 
 void mlt_checkpoints_link(struct mlt_job *job, const char *directory,
-                          const struct mlt_link *links, size_t count,
+                          const struct mlt_reference *links, size_t count,
                           const struct mlt_preference *best) {
   struct mlt_checkpoints *checkpoints = checkpoints_of(job);
   if (!checkpoints)
@@ -195,7 +196,7 @@ void mlt_checkpoints_link(struct mlt_job *job, const char *directory,
   checkpoints->is_reviewed = false;
   checkpoints->link_round++;
   for (size_t i = 0; i < count; i++) {
-    const struct mlt_link *link = &links[i];
+    const struct mlt_reference *link = &links[i];
     struct mlt_checkpoint *checkpoint =
         checkpoint_in(job, directory, link->name);
     if (!checkpoint || checkpoint->is_linked_by_row)
@@ -203,7 +204,7 @@ void mlt_checkpoints_link(struct mlt_job *job, const char *directory,
     if (link->metrics)
       set_metrics(job, checkpoint, link->metrics, link->metric_count);
     else if (!checkpoint->is_linked || checkpoint->step != link->step)
-      mlt_checkpoint_want(job, checkpoint, MLT_JOIN_STEP, link->step);
+      mlt_checkpoint_want(job, checkpoint, MLT_LOOKUP_STEP, link->step);
     checkpoint->step = link->step;
     checkpoint->is_linked = true;
     checkpoint->link_round = checkpoints->link_round;
@@ -232,7 +233,7 @@ mlt_checkpoints_link_row(struct mlt_run *run, const char *name, int64_t step) {
     DL_APPEND(checkpoints->awaited, checkpoint);
     checkpoints->awaited_count++;
   }
-  mlt_checkpoint_want(run->job, checkpoint, MLT_JOIN_NOTHING, step);
+  mlt_checkpoint_want(run->job, checkpoint, MLT_LOOKUP_NONE, step);
   checkpoint->step = step;
   checkpoint->is_linked = checkpoint->is_linked_by_row = true;
   return checkpoint;

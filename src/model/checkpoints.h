@@ -6,8 +6,8 @@
  */
 #ifndef MLT_CHECKPOINTS_H
 #define MLT_CHECKPOINTS_H
-#include "model/progress.h"
 #include "model/series.h"
+#include "stats/steps.h"
 
 struct mlt_job;
 struct mlt_run;
@@ -19,8 +19,8 @@ struct mlt_checkpoint {
   UT_hash_handle hh;
   struct mlt_source *source;          /* NULL while only a link tells of it */
   struct mlt_checkpoint *prev, *next; /* among the source's, or the awaited */
-  struct mlt_save save;               /* as its file has it, without metrics */
-  enum mlt_join join; /* in force, which a link or the time may change */
+  struct mlt_checkpoint_info save;    /* as its file has it, without metrics */
+  enum mlt_lookup join; /* in force, which a link or the time may change */
   int64_t step, row_step;
   MLT_ARRAY(struct mlt_metric) metrics;
   double changed, inspected; /* monotonic */
@@ -58,9 +58,9 @@ struct mlt_checkpoints {
 
 /* checkpoints.c: what the files say. */
 void mlt_checkpoints_set(struct mlt_source *source,
-                         const struct mlt_save *saves, size_t count);
+                         const struct mlt_checkpoint_info *saves, size_t count);
 void mlt_checkpoints_link(struct mlt_job *job, const char *directory,
-                          const struct mlt_link *links, size_t count,
+                          const struct mlt_reference *links, size_t count,
                           const struct mlt_preference *best);
 /* Returns the checkpoint that the row's values belong to, or NULL. */
 struct mlt_checkpoint *mlt_checkpoints_link_row(struct mlt_run *run,
@@ -82,9 +82,10 @@ mlt_checkpoints_pass(const struct mlt_checkpoints *checkpoints,
           (checkpoints->last_found == checkpoints->index.len ||
            checkpoints->index.at[checkpoints->last_found]->row_step != step));
 }
-void mlt_checkpoints_tick(struct mlt_job *job, const struct mlt_tick *tick);
+void mlt_checkpoints_tick(struct mlt_job *job,
+                          const struct mlt_step_update *tick);
 void mlt_checkpoint_want(struct mlt_job *job, struct mlt_checkpoint *checkpoint,
-                         enum mlt_join join, int64_t row_step);
+                         enum mlt_lookup join, int64_t row_step);
 void mlt_checkpoint_set_metric(struct mlt_job *job,
                                struct mlt_checkpoint *checkpoint,
                                const char *name, double value);

@@ -12,9 +12,9 @@ enum {
 };
 
 /* Finds the entry, or adds one of `size` bytes. NULL at the arena's cap. */
-static void *entry_of(struct mlt_arena *arena, struct mlt_entry **table,
+static void *entry_of(struct mlt_arena *arena, struct mlt_dump_entry **table,
                       struct mlt_str key, size_t size) {
-  struct mlt_entry *entry;
+  struct mlt_dump_entry *entry;
   key.at = key.len ? key.at : "";
   HASH_FIND(hh, *table, key.at, key.len, entry);
   if (entry)
@@ -50,9 +50,9 @@ static struct mlt_file_set *set_of(struct mlt_run *run,
                                    const struct mlt_debug_record *record) {
   struct mlt_dumps *dumps = &run->dumps;
   struct mlt_file_set *set = dumps->last_set;
-  if (set && mlt_str_is(record->file_set, mlt_entry_key(&set->entry)))
+  if (set && mlt_str_is(record->file_set, mlt_dump_key(&set->entry)))
     return set;
-  struct mlt_entry *entry;
+  struct mlt_dump_entry *entry;
   HASH_FIND(hh, dumps->sets, record->file_set.at, record->file_set.len, entry);
   if (entry)
     return dumps->last_set = (struct mlt_file_set *)entry;
@@ -94,7 +94,7 @@ static bool add_source(struct mlt_file_set *set,
   bool ok = file && lines &&
             (file->path = mlt_arena_text(arena, record->name)) &&
             (file->host = mlt_arena_text(arena, record->host)) &&
-            ENTRY(dump, dump->files, record->name, struct mlt_entry);
+            ENTRY(dump, dump->files, record->name, struct mlt_dump_entry);
   for (size_t i = 0; ok && i < record->item_count; i++)
     ok = (lines[i] = mlt_arena_text(arena, record->items[i])) != NULL;
   if (ok) {
@@ -141,7 +141,8 @@ static void end_tracing(struct mlt_run *run, struct mlt_dump *dump) {
 static bool add_tracing(struct mlt_run *run, struct mlt_dump *dump,
                         const struct mlt_debug_record *record, bool is_live) {
   const struct mlt_context *context = run->job->context;
-  const struct mlt_rule *rule = &context->config->rules[MLT_ALERT_RETRACING];
+  const struct mlt_alert_settings *rule =
+      &context->config->alerts[MLT_ALERT_RETRACING];
   size_t ring = rule->count;
   end_tracing(run, dump);
   dump->tracing_began = dump->tracing_time = record->time;
@@ -282,7 +283,7 @@ static bool add_record(struct mlt_run *run, struct mlt_file_set *set,
   case MLT_DEBUG_OP:
     return add_op(run, dump, record);
   case MLT_DEBUG_DEVICE:
-    return ENTRY(dump, dump->devices, record->id, struct mlt_entry);
+    return ENTRY(dump, dump->devices, record->id, struct mlt_dump_entry);
   case MLT_DEBUG_EXECUTION: {
     bool is_added = add_execution(run, dump, record);
     return add_health(run, dump, record, is_live) && is_added;
@@ -386,7 +387,7 @@ void mlt_dumps_clear(struct mlt_dumps *dumps, struct mlt_context *context) {
   LL_FOREACH_SAFE (dumps->list, dump, next) {
     MLT_EACH (graph, dump->graphs)
       HASH_CLEAR(hh, ((struct mlt_dump_graph *)graph)->ops);
-    struct mlt_entry **tables[] = {
+    struct mlt_dump_entry **tables[] = {
         &dump->files,   &dump->frames,   &dump->stacks,   &dump->graphs,
         &dump->devices, &dump->op_types, &dump->functions};
     for (size_t i = 0; i < MLT_LEN(tables); i++)

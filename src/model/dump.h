@@ -9,27 +9,27 @@
 struct mlt_run;
 
 /* The start of everything that a dump looks up. The key is terminated. */
-struct mlt_entry {
+struct mlt_dump_entry {
   UT_hash_handle hh;
 };
-static inline const char *mlt_entry_key(const struct mlt_entry *entry) {
+static inline const char *mlt_dump_key(const struct mlt_dump_entry *entry) {
   return entry->hh.key;
 }
 
 struct mlt_dump_count {
-  struct mlt_entry entry;
+  struct mlt_dump_entry entry;
   uint64_t count;
 };
 
 struct mlt_file_set {
-  struct mlt_entry entry;
+  struct mlt_dump_entry entry;
   struct mlt_dump *dump;
   MLT_ARRAY(struct mlt_source_file *) files; /* NULL where left out */
   bool has_gap; /* the places of further files are unknown */
 };
 
 struct mlt_dump_frame {
-  struct mlt_entry entry;
+  struct mlt_dump_entry entry;
   const struct mlt_file_set *set; /* NULL until its record comes */
   const char *function;
   int file_index, line;
@@ -37,26 +37,26 @@ struct mlt_dump_frame {
 
 /* Its key is its frames, as an array of pointers. */
 struct mlt_dump_stack {
-  struct mlt_entry entry;
+  struct mlt_dump_entry entry;
   struct mlt_stack resolved; /* once it can be, in full */
   bool is_called;
 };
 
 struct mlt_dump_op {
-  struct mlt_entry entry;
+  struct mlt_dump_entry entry;
   const char *type;
   struct mlt_dump_stack *stack;
 };
 
 struct mlt_dump_graph {
-  struct mlt_entry entry;
+  struct mlt_dump_entry entry;
   const char *name; /* NULL until its record comes */
-  struct mlt_entry *ops;
+  struct mlt_dump_entry *ops;
 };
 
 /* A function, with the times when it was last traced. */
 struct mlt_dump_function {
-  struct mlt_entry entry;
+  struct mlt_dump_entry entry;
   uint64_t count;
   double *times; /* a ring of the retracing alert's Count */
 };
@@ -76,7 +76,7 @@ struct mlt_dump {
   struct mlt_arena *arena;
   size_t counted_bytes; /* of it, in the Directory's total */
   const char *run_id;   /* or NULL */
-  struct mlt_entry *files, *frames, *stacks, *graphs, *devices, *op_types,
+  struct mlt_dump_entry *files, *frames, *stacks, *graphs, *devices, *op_types,
       *functions;
   const char *tensorflow; /* its package's directory, or NULL */
   uint64_t frame_count, graph_count, ops, executions, traces, retraces;
@@ -95,7 +95,7 @@ struct mlt_dump {
 
 struct mlt_dumps {
   struct mlt_dump *list;
-  struct mlt_entry *sets;
+  struct mlt_dump_entry *sets;
   struct mlt_file_set *last_set;
   struct mlt_sampler *tracing;
   const struct mlt_dump_function *retraced; /* too often */

@@ -97,7 +97,7 @@ static void add_graph(struct building *building,
     const struct mlt_dump_op *op = (const struct mlt_dump_op *)entry;
     if (ops && op->type)
       ops[traceback->op_count++] = (struct mlt_graph_op){
-          mlt_entry_key(entry), op->type, resolve(building, op->stack)};
+          mlt_dump_key(entry), op->type, resolve(building, op->stack)};
   }
 }
 
@@ -123,7 +123,7 @@ static struct mlt_dump_stack *stack_of(struct building *building,
     traceback->op_type = event->op_type;
     return event->stack;
   }
-  struct mlt_entry *entry;
+  struct mlt_dump_entry *entry;
   HASH_FIND_STR(event->graph->ops, event->op_name, entry);
   const struct mlt_dump_op *op = (const struct mlt_dump_op *)entry;
   traceback->op_name = event->op_name;
@@ -169,8 +169,8 @@ struct mlt_traceback *mlt_dump_traceback(struct mlt_dump *dump,
   if (graph) {
     building.is_complete &= graph->name != NULL;
     traceback->call_key = graph->name && *graph->name ? graph->name
-                          : *mlt_entry_key(&graph->entry)
-                              ? mlt_entry_key(&graph->entry)
+                          : *mlt_dump_key(&graph->entry)
+                              ? mlt_dump_key(&graph->entry)
                               : "graph";
     /* In TensorFlow, a graph's version is the number of its ops. */
     traceback->graph_version = HASH_COUNT(graph->ops);

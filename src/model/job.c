@@ -1,16 +1,16 @@
 #include "model/job.h"
 
-#include "model/names.h"
 #include "model/source.h"
-#include "model/tags.h"
+#include "output/names.h"
+#include "stats/tags.h"
 
 #include <math.h>
 
 enum { FIRST_POINTS_TO_CLEAR = 3 };
 
-const char *mlt_state_name(enum mlt_state state) {
-  static const char *const names[MLT_STATES] = {"running", "stalled",
-                                                "finished", "failed", "quiet"};
+const char *mlt_job_state_name(enum mlt_job_state state) {
+  static const char *const names[MLT_JOB_STATES] = {
+      "running", "stalled", "finished", "failed", "quiet"};
   return names[state];
 }
 
@@ -27,7 +27,7 @@ struct mlt_job *mlt_job_create(struct mlt_context *context, const char *path) {
   return job;
 }
 
-static void free_progress(struct mlt_progress *progress) {
+static void free_progress(struct mlt_steps *progress) {
   if (progress)
     mlt_progress_clear(progress);
   free(progress);
@@ -39,7 +39,7 @@ static void free_run(struct mlt_run *run) {
     mlt_source_free(run->sources);
   context->tags -= HASH_COUNT(run->series);
   MLT_CLEAR(run->series, mlt_series_free);
-  mlt_tallies_clear(&run->tallies);
+  mlt_job_samplers_clear(&run->job_samplers);
   mlt_dumps_clear(&run->dumps, context);
   if (run->progress != run->job->attempts)
     free_progress(run->progress);
@@ -80,7 +80,7 @@ struct mlt_run *mlt_job_run(struct mlt_job *job, const char *path,
   DL_FOREACH (job->runs, run)
     if (strcmp(run->path, path) == 0)
       return run;
-  struct mlt_progress *progress =
+  struct mlt_steps *progress =
       is_attempt && job->attempts ? job->attempts : calloc(1, sizeof *progress);
   if (is_attempt)
     job->attempts = progress;
@@ -97,8 +97,8 @@ struct mlt_run *mlt_job_run(struct mlt_job *job, const char *path,
     memcpy(run->name, job->name, sizeof run->name);
   } else {
     mlt_run_name(run->name, job->context->config, path);
-    run->is_aside =
-        !is_attempt && mlt_tag_is_aside(mlt_str_base(mlt_str(path)).at);
+    run->is_evaluation =
+        !is_attempt && mlt_tag_is_evaluation(mlt_str_base(mlt_str(path)).at);
   }
   DL_APPEND(job->runs, run);
   return run;
@@ -107,16 +107,16 @@ struct mlt_run *mlt_job_run(struct mlt_job *job, const char *path,
 void mlt_job_set_trial(struct mlt_job *job, const struct mlt_trial *trial,
                        bool is_news) {
   job->is_verdict_news =
-      trial->verdict == job->verdict ? job->is_verdict_news : is_news;
-  job->verdict = trial->verdict;
-  if (trial->link_count || trial->best.metric)
-    mlt_checkpoints_link(job, job->path, trial->links, trial->link_count,
-                         &trial->best);
+      trial->outcome == job->outcome ? job->is_verdict_news : is_news;
+  job->outcome = trial->outcome;
+  if (trial->reference_count || trial->best.metric)
+    mlt_checkpoints_link(job, job->path, trial->references,
+                         trial->reference_count, &trial->best);
 }
 
 /* Training over evaluation, then timed over timeless. */
 static int standing_of(const struct mlt_run *run) {
-  return 2 * !(run->is_aside || run->clock->is_aside) +
+  return 2 * !(run->is_evaluation || run->clock->is_evaluation) +
          !run->progress->is_timeless;
 }
 
@@ -194,7 +194,7 @@ void mlt_job_note_progress(struct mlt_job *job, const struct mlt_source *source,
   if (was_away)
     job->restarted = now;
   else if (job->was_judged && now > job->progressed)
-    mlt_gaps_add(&job->gaps, &context->config->rules[MLT_ALERT_STALL],
+    mlt_gaps_add(&job->gaps, &context->config->alerts[MLT_ALERT_STALL],
                  now - job->progressed);
   job->has_restarted |= restarts != job->restarts;
   job->restarts = restarts;

@@ -2,22 +2,22 @@
  * directory, and a source is one file in it. */
 #ifndef MLT_JOB_H
 #define MLT_JOB_H
-#include "base/ledger.h"
 #include "model/checkpoints.h"
 #include "model/dump.h"
-#include "model/progress.h"
 #include "model/series.h"
-#include "model/tally.h"
+#include "report/saved_state.h"
+#include "stats/job_sampler.h"
+#include "stats/steps.h"
 
-enum mlt_state {
-  MLT_RUNNING,
-  MLT_STALLED,
-  MLT_STATE_FINISHED,
-  MLT_STATE_FAILED,
-  MLT_QUIET,
-  MLT_STATES
+enum mlt_job_state {
+  MLT_JOB_RUNNING,
+  MLT_JOB_STALLED,
+  MLT_JOB_FINISHED,
+  MLT_JOB_FAILED,
+  MLT_JOB_QUIET,
+  MLT_JOB_STATES
 };
-const char *mlt_state_name(enum mlt_state state);
+const char *mlt_job_state_name(enum mlt_job_state state);
 
 struct mlt_source {
   struct mlt_observer observer; /* first, so that one points to the other */
@@ -27,7 +27,7 @@ struct mlt_source {
 
   /* A point up to `seen` is a repeat, and serves only the join. One up to
    * `delivered` is known from before, and only rebuilds the model. */
-  struct mlt_mark at, seen, *delivered;
+  struct mlt_position at, seen, *delivered;
   bool is_repeating, is_known, was_refused;
   bool is_plain;   /* it is none of those, and no output takes each point */
   bool is_history; /* what it holds was written before we watched */
@@ -56,14 +56,14 @@ struct mlt_run {
   struct mlt_series *series, *last_series;
   struct mlt_series *clock; /* the tag whose steps are the run's */
   struct mlt_source *clock_source;
-  struct mlt_progress *progress; /* its own, or that of the job's attempts */
-  struct mlt_tally *tallies;
+  struct mlt_steps *progress; /* its own, or that of the job's attempts */
+  struct mlt_job_sampler *job_samplers;
   struct mlt_dumps dumps;
   uint64_t nonfinite;
   uint32_t tag_counts[MLT_KINDS];
   double profile_s;
   bool is_real; /* it holds training output, and not just a name like it */
-  bool is_aside, has_run_graph;
+  bool is_evaluation, has_run_graph;
   bool told_tags, told_version, told_samplers;
   char name[MLT_NAME_SIZE];
   char path[];
@@ -82,9 +82,9 @@ struct mlt_nonfinite {
 struct mlt_job {
   struct mlt_context *context;
   struct mlt_run *runs, *lead;
-  struct mlt_progress *attempts;
+  struct mlt_steps *attempts;
   struct mlt_checkpoints *checkpoints;
-  enum mlt_verdict verdict; /* its driver's */
+  enum mlt_outcome outcome; /* its driver's */
   bool is_verdict_news;
 
   /* Set by the engine. */
@@ -102,7 +102,7 @@ struct mlt_job {
   struct mlt_gaps gaps;
   struct mlt_nonfinite nonfinite;
 
-  enum mlt_state state;
+  enum mlt_job_state state;
   double silence_s;
   const struct mlt_source *writer; /* or NULL */
   bool is_ending_news, awaits_exception, is_stack_sent;

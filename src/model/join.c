@@ -1,6 +1,6 @@
 /* Ties points to the checkpoints that want them. */
 #include "model/job.h"
-#include "model/tags.h"
+#include "stats/tags.h"
 
 #include <limits.h>
 #include <math.h>
@@ -72,10 +72,10 @@ static void capture(struct mlt_run *run, struct mlt_series *series,
   const char *within = run->path + strlen(job->path), *name = series->metric;
   char text[PATH_MAX + MAX_NAME_BYTES];
   within += *within == '/';
-  if (checkpoint->join == MLT_JOIN_EPOCH) {
+  if (checkpoint->join == MLT_LOOKUP_EPOCH) {
     if (!mlt_str_starts(mlt_series_tag(series), "epoch_"))
       return;
-    snprintf(text, sizeof text, "%s%s", run->is_aside ? "val_" : "",
+    snprintf(text, sizeof text, "%s%s", run->is_evaluation ? "val_" : "",
              series->tag + strlen("epoch_"));
     name = mlt_checkpoints_keep_name(job->checkpoints, text);
   } else if (!name) {
@@ -96,7 +96,7 @@ static void find_step(struct mlt_checkpoints *checkpoints, int64_t step) {
     checkpoints->index.len = 0;
     checkpoints->is_indexed = true;
     MLT_EACH (checkpoint, checkpoints->all)
-      if (checkpoint->join != MLT_JOIN_NOTHING)
+      if (checkpoint->join != MLT_LOOKUP_NONE)
         checkpoints->is_indexed &= MLT_PUSH(checkpoints->index, checkpoint);
     MLT_SORT(checkpoints->index, by_row_step);
   }
@@ -139,31 +139,31 @@ static void backfill(struct mlt_run *run, struct mlt_series *series,
       return;
   }
   if (series->points > kept &&
-      (checkpoint->join != MLT_JOIN_EPOCH ||
+      (checkpoint->join != MLT_LOOKUP_EPOCH ||
        mlt_str_starts(mlt_series_tag(series), "epoch_")))
     run->job->checkpoints->wants_replay = true;
 }
 
 void mlt_checkpoint_want(struct mlt_job *job, struct mlt_checkpoint *checkpoint,
-                         enum mlt_join join, int64_t row_step) {
+                         enum mlt_lookup join, int64_t row_step) {
   struct mlt_checkpoints *checkpoints = job->checkpoints;
-  if (join != MLT_JOIN_NOTHING || checkpoint->join != MLT_JOIN_NOTHING)
+  if (join != MLT_LOOKUP_NONE || checkpoint->join != MLT_LOOKUP_NONE)
     checkpoints->is_indexed = false;
   checkpoints->is_reviewed = false;
   checkpoint->join = join;
   checkpoint->row_step = row_step;
   checkpoint->metrics.len = 0;
-  if (join == MLT_JOIN_TIME)
+  if (join == MLT_LOOKUP_TIME)
     checkpoints->next_unconfirmed =
         fmin(checkpoints->next_unconfirmed, checkpoint->save.time);
   /* A number below the job's step is probably a count: no replay for that. */
   bool wanted_replay = checkpoints->wants_replay;
   for (struct mlt_run *run = job->runs;
-       run && join != MLT_JOIN_NOTHING && row_step != MLT_NO_STEP;
+       run && join != MLT_LOOKUP_NONE && row_step != MLT_NO_STEP;
        run = run->next)
     MLT_EACH (series, run->series)
       backfill(run, series, checkpoint);
-  if (join == MLT_JOIN_TIME)
+  if (join == MLT_LOOKUP_TIME)
     checkpoints->wants_replay = wanted_replay;
 }
 
@@ -175,14 +175,15 @@ static bool is_step(int64_t number, int64_t before, int64_t after) {
          (number == before || number - 1 != before || after > number);
 }
 
-void mlt_checkpoints_tick(struct mlt_job *job, const struct mlt_tick *tick) {
+void mlt_checkpoints_tick(struct mlt_job *job,
+                          const struct mlt_step_update *tick) {
   struct mlt_checkpoints *checkpoints = job->checkpoints;
   if (!(tick->time > checkpoints->next_unconfirmed))
     return;
   checkpoints->next_unconfirmed = INFINITY;
   MLT_EACH (checkpoint, checkpoints->all) {
     double time = checkpoint->save.time;
-    if (checkpoint->join != MLT_JOIN_TIME)
+    if (checkpoint->join != MLT_LOOKUP_TIME)
       continue;
     if (time >= tick->time) {
       checkpoints->next_unconfirmed = fmin(checkpoints->next_unconfirmed, time);
@@ -195,7 +196,7 @@ void mlt_checkpoints_tick(struct mlt_job *job, const struct mlt_tick *tick) {
     int64_t after = is_between ? tick->step : INT64_MAX;
     if ((is_between || tick->run_time <= time) &&
         is_step(checkpoint->step, before, after)) {
-      checkpoint->join = MLT_JOIN_STEP;
+      checkpoint->join = MLT_LOOKUP_STEP;
       checkpoints->is_reviewed = false;
       continue;
     }
@@ -203,7 +204,7 @@ void mlt_checkpoints_tick(struct mlt_job *job, const struct mlt_tick *tick) {
     checkpoint->step = MLT_NO_STEP;
     bool is_tight = is_between && after - 1 == before;
     mlt_checkpoint_want(job, checkpoint,
-                        is_tight ? MLT_JOIN_STEP : MLT_JOIN_NOTHING,
+                        is_tight ? MLT_LOOKUP_STEP : MLT_LOOKUP_NONE,
                         is_tight ? before : MLT_NO_STEP);
   }
 }
@@ -211,9 +212,9 @@ void mlt_checkpoints_tick(struct mlt_job *job, const struct mlt_tick *tick) {
 /* True unless its step still awaits a confirmation that it lacks so far. */
 static bool is_confirmed(const struct mlt_job *job,
                          const struct mlt_checkpoint *checkpoint) {
-  if (checkpoint->join == MLT_JOIN_EPOCH)
+  if (checkpoint->join == MLT_LOOKUP_EPOCH)
     return checkpoint->metrics.len > 0;
-  if (checkpoint->join != MLT_JOIN_TIME)
+  if (checkpoint->join != MLT_LOOKUP_TIME)
     return true;
   int64_t step = mlt_job_step(job);
   return step != MLT_NO_STEP && checkpoint->step != MLT_NO_STEP &&

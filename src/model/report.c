@@ -2,7 +2,7 @@
  * promise.
  */
 #include "model/job.h"
-#include "model/names.h"
+#include "output/names.h"
 
 #include <math.h>
 
@@ -103,13 +103,13 @@ static void report_progress(const struct mlt_run *run) {
   emit(&group, "count", "step", as_number(mlt_run_step(run)));
   emit(&group, "duration", "silence", job->silence_s);
   emit(&group, "count", "nonfinite", (double)run->nonfinite);
-  for (enum mlt_state state = 0; state < MLT_STATES; state++)
-    emit(&group, "bool", mlt_state_name(state), state == job->state);
+  for (enum mlt_job_state state = 0; state < MLT_JOB_STATES; state++)
+    emit(&group, "bool", mlt_job_state_name(state), state == job->state);
   for (size_t kind = MLT_KIND_SCALARS; kind < MLT_KINDS; kind++)
     if (run->tag_counts[kind])
       emit(&group, "count", kinds[kind], run->tag_counts[kind]);
 
-  const struct mlt_progress *progress = run->progress;
+  const struct mlt_steps *progress = run->progress;
   if (!run->clock || is_superseded(run))
     return;
   emit(&group, "duration", "step", mlt_progress_step_s(progress));
@@ -117,7 +117,7 @@ static void report_progress(const struct mlt_run *run) {
   emit(&group, "count", "redone_steps", progress->redone_steps);
   emit(&group, "percent", "goodput",
        100 * mlt_progress_goodput(
-                 progress, job->state == MLT_STALLED ? job->silence_s : 0));
+                 progress, job->state == MLT_JOB_STALLED ? job->silence_s : 0));
   mlt_sampler_report(progress->sampler, job->context, run->name);
 }
 
@@ -127,7 +127,7 @@ static void report_op_types(const struct group *group,
   size_t count = 0;
   MLT_EACH (entry, dump->op_types)
     if (count++ < MAX_OP_TYPES)
-      emit_named(group, "count", "op_", mlt_str(mlt_entry_key(entry)),
+      emit_named(group, "count", "op_", mlt_str(mlt_dump_key(entry)),
                  (double)((const struct mlt_dump_count *)entry)->count);
 }
 
@@ -209,8 +209,8 @@ void mlt_job_report(struct mlt_job *job) {
     report_progress(run);
     if (run->dumps.list)
       report_dumps(run);
-    MLT_EACH (tally, run->tallies)
-      mlt_tally_report(tally, job->context, run->name);
+    MLT_EACH (sampler, run->job_samplers)
+      mlt_tally_report(sampler, job->context, run->name);
   }
   if (job->checkpoints)
     report_checkpoints(job);

@@ -1,6 +1,6 @@
 /* Sums up a job's checkpoints. */
 #include "model/job.h"
-#include "model/tags.h"
+#include "stats/tags.h"
 
 #include <math.h>
 
@@ -35,7 +35,7 @@ static void count_save(struct mlt_job *job, struct mlt_checkpoint *checkpoint) {
   checkpoint->counted_time = checkpoint->save.time;
   if (!(interval_s > 0) && checkpoint->is_history)
     return;
-  int64_t step = checkpoint->join == MLT_JOIN_EPOCH
+  int64_t step = checkpoint->join == MLT_LOOKUP_EPOCH
                      ? MLT_NO_STEP
                      : mlt_checkpoint_step(job, checkpoint);
   if (step == MLT_NO_STEP && !checkpoint->is_history)
@@ -202,9 +202,9 @@ void mlt_checkpoints_review(struct mlt_job *job) {
 double mlt_checkpoints_unsaved_steps(const struct mlt_job *job) {
   const struct mlt_checkpoint *latest = job->checkpoints->latest;
   int64_t step = mlt_job_step(job), saved = mlt_checkpoint_step(job, latest);
-  if (latest->join == MLT_JOIN_STEP)
+  if (latest->join == MLT_LOOKUP_STEP)
     saved = latest->row_step;
-  if (latest->join == MLT_JOIN_EPOCH && job->lead) { /* then count epochs */
+  if (latest->join == MLT_LOOKUP_EPOCH && job->lead) { /* then count epochs */
     struct mlt_series *epochs;
     HASH_FIND_STR(job->lead->series, "epoch_loss", epochs);
     step = epochs ? epochs->track.step : MLT_NO_STEP;

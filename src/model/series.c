@@ -1,7 +1,7 @@
 #include "model/series.h"
 
-#include "model/names.h"
-#include "model/tags.h"
+#include "output/names.h"
+#include "stats/tags.h"
 
 #include <math.h>
 
@@ -19,7 +19,7 @@ struct mlt_series *mlt_series_create(const struct mlt_config *config,
   series->tag_len = (uint32_t)tag.len;
   series->name = memcpy(series->tag + tag.len + 1, name, name_size);
   series->is_selected = mlt_config_selects_tag(config, series->tag);
-  series->is_aside = mlt_tag_is_aside(series->tag);
+  series->is_evaluation = mlt_tag_is_evaluation(series->tag);
   series->ends_job = mlt_tag_ends_job(series->tag);
   series->is_sampled = config->wants_trend && mlt_tag_is_loss(series->tag);
   for (size_t i = MLT_BUILT_IN_SAMPLERS; i < config->samplers.len; i++)

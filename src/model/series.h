@@ -1,7 +1,7 @@
 /* One tag of one run. Its size is what ten thousand runs cost. */
 #ifndef MLT_SERIES_H
 #define MLT_SERIES_H
-#include "model/sampler.h"
+#include "stats/sampler.h"
 
 enum { MLT_RECENT_POINTS = 4, MLT_TREND_LEN = 32 };
 
@@ -49,7 +49,7 @@ struct mlt_series {
   uint32_t tag_len;
   uint8_t kind, graph_flags;
   uint8_t steps_alone; /* advances while the run's clock stood still */
-  bool is_selected, is_aside, is_sampled, ends_job;
+  bool is_selected, is_evaluation, is_sampled, ends_job;
   bool is_plain; /* a scalar that is none of the last two, nor tainted */
   struct mlt_taint taint;
   double point_time; /* of the last point, with Points "all" */

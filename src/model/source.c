@@ -6,7 +6,8 @@
 enum { COPY_AGE_S = 3600 };
 
 /* A record newer than all up to the mark is not one of them, wherever it is. */
-static bool is_within(const struct mlt_mark *at, const struct mlt_mark *mark) {
+static bool is_within(const struct mlt_position *at,
+                      const struct mlt_position *mark) {
   return at->position <= mark->position && !(at->time > mark->time);
 }
 
@@ -56,7 +57,7 @@ static void on_run_graph(struct mlt_observer *observer) {
 static void on_row(struct mlt_observer *observer, const struct mlt_row *row) {
   struct mlt_source *source = mlt_source_of(observer);
   source->step_s = row->seconds;
-  if (row->names_its_saves)
+  if (row->names_its_checkpoints)
     source->saved =
         mlt_checkpoints_link_row(source->run, row->saved, row->step);
 }
@@ -84,19 +85,19 @@ static void on_writer(struct mlt_observer *observer,
 static void on_ending(struct mlt_observer *observer,
                       const struct mlt_ending *ending) {
   struct mlt_source *source = mlt_source_of(observer);
-  if (source->ending.verdict != ending->verdict)
+  if (source->ending.outcome != ending->outcome)
     source->is_ending_news = !source->is_history;
   if (!source->is_repeating || ending->step >= source->ending.step)
     source->ending = *ending;
 }
 
 static void on_saves(struct mlt_observer *observer,
-                     const struct mlt_save *saves, size_t count) {
+                     const struct mlt_checkpoint_info *saves, size_t count) {
   mlt_checkpoints_set(mlt_source_of(observer), saves, count);
 }
 
 static void on_links(struct mlt_observer *observer,
-                     const struct mlt_link *links, size_t count,
+                     const struct mlt_reference *links, size_t count,
                      const struct mlt_preference *best) {
   struct mlt_source *source = mlt_source_of(observer);
   source->is_recognised = source->run->is_real = true;
@@ -116,10 +117,10 @@ static void on_traceback(struct mlt_observer *observer,
 }
 
 static void on_cell(struct mlt_observer *observer,
-                    const struct mlt_cell *cell) {
+                    const struct mlt_sampler_reading *cell) {
   struct mlt_source *source = mlt_source_of(observer);
   struct mlt_run *run = source->run;
-  if (!mlt_tallies_update(&run->tallies, source->id, cell))
+  if (!mlt_job_samplers_update(&run->job_samplers, source->id, cell))
     mlt_drop(run->job->context, &run->told_samplers, run->path,
              "too many sampler cells, or one too large; it is left out");
 }
@@ -131,7 +132,7 @@ static void on_debug(struct mlt_observer *observer,
 }
 
 struct mlt_source *mlt_source_create(struct mlt_run *run,
-                                     struct mlt_mark *delivered,
+                                     struct mlt_position *delivered,
                                      bool is_history) {
   struct mlt_source *source = malloc(sizeof *source);
   if (!source)
@@ -146,8 +147,8 @@ struct mlt_source *mlt_source_create(struct mlt_run *run,
                                        .row = on_row,
                                        .writer = on_writer,
                                        .ending = on_ending,
-                                       .saves = on_saves,
-                                       .links = on_links,
+                                       .checkpoints = on_saves,
+                                       .references = on_links,
                                        .traceback = on_traceback,
                                        .cell = on_cell,
                                        .debug = on_debug},
@@ -159,7 +160,7 @@ struct mlt_source *mlt_source_create(struct mlt_run *run,
                           .opened = NAN,
                           .step_s = NAN,
                           .since = NAN,
-                          .ending = {MLT_NO_VERDICT, MLT_NO_STEP, NAN}};
+                          .ending = {MLT_OUTCOME_NONE, MLT_NO_STEP, NAN}};
   DL_APPEND(run->sources, source);
   return source;
 }
@@ -185,7 +186,7 @@ void mlt_source_rewind(struct mlt_source *source) {
   note_delivered(source);
   if (!source->is_repeating)
     source->seen = source->at;
-  source->at = (struct mlt_mark){0};
+  source->at = (struct mlt_position){0};
   source->opened = NAN;
   source->is_repeating = source->is_known = true;
   source->is_plain = false;

@@ -5,7 +5,7 @@
 
 /* `delivered` outlives the source, which moves it forward. */
 struct mlt_source *mlt_source_create(struct mlt_run *run,
-                                     struct mlt_mark *delivered,
+                                     struct mlt_position *delivered,
                                      bool is_history);
 /* Its checkpoints go with it. */
 void mlt_source_free(struct mlt_source *source);

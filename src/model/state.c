@@ -43,29 +43,29 @@ static const struct mlt_source *find_writer(const struct mlt_job *job) {
   return latest_with_pid ? latest_with_pid : latest;
 }
 
-static enum mlt_verdict find_verdict(struct mlt_job *job) {
+static enum mlt_outcome find_verdict(struct mlt_job *job) {
   job->is_ending_news = job->is_verdict_news;
-  if (job->verdict != MLT_NO_VERDICT)
-    return job->verdict;
+  if (job->outcome != MLT_OUTCOME_NONE)
+    return job->outcome;
 
   /* The latest moments at which the job is known to have gone on. */
   double went_on = job->lead ? job->lead->progress->time : NAN, ran = NAN;
   EACH_SOURCE(source, job) {
     if (source->pid && (!job->lead || source->pid != job->lead->progress->pid))
       went_on = fmax(went_on, source->since);
-    if (source->ending.verdict == MLT_GOING)
+    if (source->ending.outcome == MLT_OUTCOME_RUNNING)
       ran = fmax(ran, source->ending.time);
   }
-  enum mlt_verdict verdict = MLT_NO_VERDICT;
+  enum mlt_outcome verdict = MLT_OUTCOME_NONE;
   EACH_SOURCE(source, job) {
     const struct mlt_ending *ending = &source->ending;
-    if (ending->verdict < MLT_FINISHED || ending->verdict < verdict ||
+    if (ending->outcome < MLT_OUTCOME_FINISHED || ending->outcome < verdict ||
         went_on > ending->time ||
         (ending->step != MLT_NO_STEP && mlt_job_step(job) > ending->step) ||
-        (ending->verdict == MLT_FINISHED && ending->step == MLT_NO_STEP &&
-         ran > ending->time))
+        (ending->outcome == MLT_OUTCOME_FINISHED &&
+         ending->step == MLT_NO_STEP && ran > ending->time))
       continue;
-    verdict = ending->verdict;
+    verdict = ending->outcome;
     job->is_ending_news = source->is_ending_news;
   }
   return verdict;
@@ -84,7 +84,8 @@ static void send_exceptions(struct mlt_job *job) {
 /* Rows with no times tell no gaps, but their checkpoints do. */
 static void learn_from_saves(struct mlt_job *job) {
   const struct mlt_checkpoints *checkpoints = job->checkpoints;
-  const struct mlt_rule *rule = &job->context->config->rules[MLT_ALERT_STALL];
+  const struct mlt_alert_settings *rule =
+      &job->context->config->alerts[MLT_ALERT_STALL];
   const struct mlt_source *writer = find_writer(job);
   double first_s = writer ? checkpoints->saved_time - writer->since : 0;
   if (!checkpoints->interval_count && first_s > 0)
@@ -111,7 +112,7 @@ static void begin(struct mlt_job *job) {
   job->may_page |=
       context->started - job->progressed - context->downtime_s <=
           mlt_gaps_timeout(&job->gaps,
-                           &context->config->rules[MLT_ALERT_STALL]) &&
+                           &context->config->alerts[MLT_ALERT_STALL]) &&
       !job->was_retired;
   job->was_judged = true;
 }
@@ -127,33 +128,34 @@ void mlt_job_assess(struct mlt_job *job) {
       mlt_dumps_review(run);
   send_exceptions(job);
 
-  enum mlt_verdict verdict = find_verdict(job);
-  if (verdict == MLT_PAUSED || job->is_hidden || job->has_backlog)
+  enum mlt_outcome verdict = find_verdict(job);
+  if (verdict == MLT_OUTCOME_PAUSED || job->is_hidden || job->has_backlog)
     job->excused = now;
   job->silence_s = fmax(now - job->progressed, 0);
   job->writer = find_writer(job);
-  if (verdict >= MLT_FINISHED) {
+  if (verdict >= MLT_OUTCOME_FINISHED) {
     /* An end that is news is shown for RetireAfter, however late it comes. */
-    if (job->is_ending_news && job->state != MLT_STATE_FAILED &&
-        job->state != MLT_STATE_FINISHED)
+    if (job->is_ending_news && job->state != MLT_JOB_FAILED &&
+        job->state != MLT_JOB_FINISHED)
       job->active = now;
-    job->state = verdict == MLT_FAILED ? MLT_STATE_FAILED : MLT_STATE_FINISHED;
+    job->state =
+        verdict == MLT_OUTCOME_FAILED ? MLT_JOB_FAILED : MLT_JOB_FINISHED;
   } else if (job->silence_s <=
              mlt_gaps_timeout(&job->gaps,
-                              &context->config->rules[MLT_ALERT_STALL])) {
-    job->state = MLT_RUNNING;
+                              &context->config->alerts[MLT_ALERT_STALL])) {
+    job->state = MLT_JOB_RUNNING;
   } else {
     job->has_moved_on |= mlt_job_has_moved_on(job);
-    bool is_stalled = verdict != MLT_PAUSED && !job->has_moved_on &&
+    bool is_stalled = verdict != MLT_OUTCOME_PAUSED && !job->has_moved_on &&
                       mlt_job_has_begun(job) && mlt_job_is_writer_alive(job);
-    job->state = is_stalled ? MLT_STALLED : MLT_QUIET;
+    job->state = is_stalled ? MLT_JOB_STALLED : MLT_JOB_QUIET;
   }
-  job->was_away |= verdict >= MLT_FINISHED;
+  job->was_away |= verdict >= MLT_OUTCOME_FINISHED;
 }
 
 bool mlt_job_has_begun(const struct mlt_job *job) {
   const struct mlt_run *lead = job->lead;
-  if (lead && (lead->clock->advances || !lead->clock->is_aside))
+  if (lead && (lead->clock->advances || !lead->clock->is_evaluation))
     return true;
   for (const struct mlt_run *run = job->runs; run; run = run->next)
     for (const struct mlt_dump *dump = run->dumps.list; dump; dump = dump->next)
@@ -170,15 +172,15 @@ bool mlt_job_may_retire(const struct mlt_job *job) {
     return false;
   /* While the hook's heart beats, it may yet have an end to tell. */
   EACH_SOURCE(source, job)
-  if (source->ending.verdict == MLT_GOING &&
+  if (source->ending.outcome == MLT_OUTCOME_RUNNING &&
       context->now.wall - source->modified <= config->retire_after_s)
     return false;
-  if (job->state == MLT_STALLED)
+  if (job->state == MLT_JOB_STALLED)
     return !job->standing[MLT_ALERT_STALL];
   /* A job that logs once in hours must still be watched in between. */
-  return job->state != MLT_RUNNING ||
+  return job->state != MLT_JOB_RUNNING ||
          job->silence_s >
-             mlt_gaps_excused(&job->gaps, &config->rules[MLT_ALERT_STALL]) ||
+             mlt_gaps_excused(&job->gaps, &config->alerts[MLT_ALERT_STALL]) ||
          !mlt_job_is_writer_alive(job);
 }
 

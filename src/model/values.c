@@ -1,7 +1,7 @@
 /* What a value does to its run. Scalars are the hot path. */
 #include "base/bytes.h"
 #include "model/source.h"
-#include "model/tags.h"
+#include "stats/tags.h"
 
 #include <math.h>
 
@@ -57,7 +57,7 @@ COLD static struct mlt_series *add_series(struct mlt_run *run,
   context->tags++;
   series->is_selected &= fits;
   /* A new training tag in mid-run is the mark of a new phase. */
-  if (value->shape == MLT_SHAPE_NUMBER && !series->is_aside &&
+  if (value->shape == MLT_SHAPE_NUMBER && !series->is_evaluation &&
       !run->progress->slowdown.is_slow)
     run->progress->slowdown = (struct mlt_slowdown){0};
   return series;
@@ -139,12 +139,12 @@ static inline bool should_replace_clock(const struct mlt_run *run,
                                         struct mlt_series *series,
                                         double time) {
   const struct mlt_series *clock = run->clock;
-  if (RARELY(series->is_aside != clock->is_aside))
-    return clock->is_aside;
+  if (RARELY(series->is_evaluation != clock->is_evaluation))
+    return clock->is_evaluation;
   if (series->advances >
       clock->advances + clock->advances / 4 + !!clock->advances)
     return true;
-  const struct mlt_progress *progress = run->progress;
+  const struct mlt_steps *progress = run->progress;
   double alone_s = time - progress->time;
   if (!(alone_s > ALONE_S) ||
       alone_s * (double)progress->ticks <
@@ -161,7 +161,7 @@ static inline bool may_be_clock(const struct mlt_run *run,
   const struct mlt_series *clock = run->clock;
   return series == clock ||
          series->advances >= clock->advances + !!clock->advances ||
-         series->is_aside < clock->is_aside ||
+         series->is_evaluation < clock->is_evaluation ||
          time - run->progress->time > ALONE_S;
 }
 
@@ -171,19 +171,19 @@ __attribute__((noinline)) static void tick(struct mlt_source *source,
                                            bool is_first) {
   struct mlt_run *run = source->run;
   struct mlt_job *job = run->job;
-  struct mlt_tick tick = {.source = source->id,
-                          .pid = source->pid,
-                          .opened = source->opened,
-                          .is_first = is_first,
-                          .is_new_clock = run->clock && run->clock != series,
-                          .step_before = series->track.step,
-                          .step = value->step,
-                          .time_before = series->track.time,
-                          .time = value->time,
-                          .run_step = run->progress->step,
-                          .run_time =
-                              run->progress->source ? run->progress->time : NAN,
-                          .seconds = source->step_s};
+  struct mlt_step_update tick = {
+      .source = source->id,
+      .pid = source->pid,
+      .opened = source->opened,
+      .is_first = is_first,
+      .is_new_clock = run->clock && run->clock != series,
+      .step_before = series->track.step,
+      .step = value->step,
+      .time_before = series->track.time,
+      .time = value->time,
+      .run_step = run->progress->step,
+      .run_time = run->progress->source ? run->progress->time : NAN,
+      .seconds = source->step_s};
   run->clock = series;
   if (!mlt_progress_tick(run->progress, job->context->config, &tick))
     return;
@@ -292,7 +292,7 @@ static inline void on_point(struct mlt_source *source,
     note_health(source, series, value, is_finite);
   if (RARELY(series->ends_job))
     source->ending =
-        (struct mlt_ending){MLT_FINISHED, value->step, value->time + 5};
+        (struct mlt_ending){MLT_OUTCOME_FINISHED, value->step, value->time + 5};
   if (RARELY(series->is_sampled) && is_finite &&
       !mlt_series_sample(series, job->context->config, value->number))
     mlt_lacks_memory(job->context, source->run->path);
@@ -316,7 +316,7 @@ COLD static void on_histogram(struct mlt_source *source,
   if (!is_finite || series->taint.is_tainted)
     note_health(source, series, value, is_finite);
   /* Histograms tell the step only where no scalar does. */
-  series->is_aside = true;
+  series->is_evaluation = true;
   follow_step(source, series, value);
 }
 

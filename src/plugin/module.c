@@ -6,7 +6,7 @@
 #include <math.h>
 
 #define WORKERS_STOP_S 1.5
-#define KEEPER_STOP_S 1.5
+#define STATE_WRITER_STOP_S 1.5
 
 static struct mlt_options options;
 static struct mlt_services services;
@@ -95,9 +95,9 @@ static int on_init(void) {
   if (mlt_options_complete(&options) != 0 ||
       !(services.pacer = mlt_pacer_create()) ||
       !(services.own_identity = mlt_identity_current()) ||
-      !(services.keeper = mlt_keeper_start(options.state_file)) ||
+      !(services.state_writer = mlt_state_writer_start(options.state_file)) ||
       !(services.sinks =
-            mlt_sinks_start(&options, services.keeper, services.pacer))) {
+            mlt_sinks_start(&options, services.state_writer, services.pacer))) {
     MLT_LOG(LOG_ERR, "cannot start: no memory or no thread");
     return 0; /* the other plugins can do without us */
   }
@@ -117,12 +117,13 @@ static int on_init(void) {
 
 static int on_shutdown(void) {
   mlt_sinks_stop(services.sinks);
-  if (services.keeper &&
-      !mlt_keeper_stop(services.keeper, mlt_mono() + KEEPER_STOP_S)) {
+  if (services.state_writer &&
+      !mlt_state_writer_stop(services.state_writer,
+                             mlt_mono() + STATE_WRITER_STOP_S)) {
     MLT_LOG(LOG_WARNING,
             "StateFile \"%s\": the write hangs; stopping without it",
             options.state_file);
-    abandon(services.keeper);
+    abandon(services.state_writer);
   }
   if (has_abandoned)
     return 0;

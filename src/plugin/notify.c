@@ -1,4 +1,4 @@
-#include "plugin/host.h"
+#include "plugin/collectd.h"
 
 #include "plugin/identity.h"
 #include "plugin/notify.h"
@@ -14,9 +14,9 @@ static void add_text(notification_t *notification, const char *name,
 
 void mlt_notify(const struct mlt_config *config,
                 const struct mlt_alert *alert) {
-  static const int severities[] = {[MLT_OKAY] = NOTIF_OKAY,
-                                   [MLT_WARN] = NOTIF_WARNING,
-                                   [MLT_FAIL] = NOTIF_FAILURE};
+  static const int severities[] = {[MLT_SEVERITY_OKAY] = NOTIF_OKAY,
+                                   [MLT_SEVERITY_WARNING] = NOTIF_WARNING,
+                                   [MLT_SEVERITY_FAILURE] = NOTIF_FAILURE};
   notification_t notification = {.severity = severities[alert->severity],
                                  .time = cdtime(),
                                  .plugin = MLT_PLUGIN};

@@ -1,7 +1,7 @@
 /* An alert as a collectd notification. */
 #ifndef MLT_NOTIFY_H
 #define MLT_NOTIFY_H
-#include "model/output.h"
+#include "output/output.h"
 
 void mlt_notify(const struct mlt_config *config, const struct mlt_alert *alert);
 #endif

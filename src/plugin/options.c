@@ -1,6 +1,6 @@
 #include "plugin/options.h"
 
-#include "io/process.h"
+#include "host/process.h"
 #include "plugin/settings.h"
 
 #include <math.h>
@@ -132,10 +132,10 @@ READER(read_alert) {
     return mlt_wrong(
         item, "needs one of stall, quiet, slowdown, nonfinite, checkpoint, "
               "failed, restarts, retracing and blind");
-  const struct mlt_rule *rule = &config->rules[kind];
+  const struct mlt_alert_settings *rule = &config->alerts[kind];
 #define RULE(member)                                                           \
-  (offsetof(struct mlt_config, rules) + kind * sizeof *rule +                  \
-   offsetof(struct mlt_rule, member))
+  (offsetof(struct mlt_config, alerts) + kind * sizeof *rule +                 \
+   offsetof(struct mlt_alert_settings, member))
   struct mlt_setting table[6] = {
       {"Enabled", mlt_read_flag, .offset = RULE(enabled)}};
   struct mlt_setting *row = table + 1;

@@ -1,9 +1,9 @@
 /* The <Plugin mltrain> block. */
 #ifndef MLT_OPTIONS_H
 #define MLT_OPTIONS_H
-#include "plugin/host.h"
+#include "plugin/collectd.h"
 
-#include "model/config.h"
+#include "config/directory.h"
 #include "plugin/identity.h"
 #include "relay/sink.h"
 

@@ -6,9 +6,9 @@
  * in at a time, and keep to a rate. */
 #ifndef MLT_PACER_H
 #define MLT_PACER_H
-#include "plugin/host.h"
+#include "plugin/collectd.h"
 
-#include "model/output.h"
+#include "output/output.h"
 
 #include <stdatomic.h>
 

@@ -1,7 +1,7 @@
 /* Reads a block of options by a table, and words what is wrong with them. */
 #ifndef MLT_SETTINGS_H
 #define MLT_SETTINGS_H
-#include "plugin/host.h"
+#include "plugin/collectd.h"
 
 #include "base/log.h"
 

@@ -1,6 +1,6 @@
 #include "plugin/sinks.h"
 
-#include "model/names.h"
+#include "output/names.h"
 
 #include <curl/curl.h>
 #include <math.h>
@@ -35,7 +35,7 @@ struct outlet {
 };
 
 struct mlt_sinks {
-  struct mlt_keeper *keeper;
+  struct mlt_state_writer *state_writer;
   struct mlt_pacer *pacer;
   pthread_mutex_t lock; /* for parcels and receipts */
   struct parcel *parcels;
@@ -94,18 +94,18 @@ void mlt_sinks_announce(struct mlt_sinks *sinks, struct mlt_sender *sender,
 /* Under the lock. The jobs with tracebacks in the queue are read again after a
  * restart, however old they are by then. */
 static void publish(const struct outlet *outlet) {
-  struct mlt_ledger ledger = {.time = mlt_clock(CLOCK_REALTIME)};
-  memcpy(ledger.scope, outlet->scope, sizeof ledger.scope);
+  struct mlt_saved_state saved = {.time = mlt_clock(CLOCK_REALTIME)};
+  memcpy(saved.scope, outlet->scope, sizeof saved.scope);
   bool ok = true;
   MLT_EACH (receipt, outlet->receipts) {
-    struct mlt_open_item open = {0};
+    struct mlt_open_alert open = {0};
     memcpy(open.job, receipt->job, sizeof open.job);
-    ok &= open.job[0] ? MLT_PUSH(ledger.open, open)
-                      : MLT_PUSH(ledger.acknowledged, receipt->id);
+    ok &= open.job[0] ? MLT_PUSH(saved.open, open)
+                      : MLT_PUSH(saved.acknowledged, receipt->id);
   }
   if (ok)
-    mlt_keeper_publish(outlet->sinks->keeper, &ledger);
-  mlt_ledger_clear(&ledger);
+    mlt_state_writer_publish(outlet->sinks->state_writer, &saved);
+  mlt_saved_state_clear(&saved);
 }
 
 /* Under the lock. Makes it the most recently used. True if it is new. */
@@ -180,10 +180,10 @@ static bool start_outlet(struct outlet *outlet) {
   char callback[DATA_MAX_NAME_LEN];
   mlt_name_between(outlet->scope, "sink-", mlt_str(outlet->config->name), 0,
                    "");
-  const struct mlt_ledger *ledger =
-      mlt_keeper_find(outlet->sinks->keeper, outlet->scope);
-  for (size_t i = 0; i < ledger->acknowledged.len; i++)
-    touch_receipt(outlet, ledger->acknowledged.at[i], "");
+  const struct mlt_saved_state *saved =
+      mlt_state_writer_find(outlet->sinks->state_writer, outlet->scope);
+  for (size_t i = 0; i < saved->acknowledged.len; i++)
+    touch_receipt(outlet, saved->acknowledged.at[i], "");
   outlet->sink = mlt_sink_start(
       outlet->config, (struct mlt_sink_events){outlet, on_log, on_settled});
   ssnprintf(callback, sizeof callback, MLT_PLUGIN "/%s", outlet->config->name);
@@ -193,7 +193,7 @@ static bool start_outlet(struct outlet *outlet) {
 }
 
 struct mlt_sinks *mlt_sinks_start(const struct mlt_options *options,
-                                  struct mlt_keeper *keeper,
+                                  struct mlt_state_writer *state_writer,
                                   struct mlt_pacer *pacer) {
   size_t count = options->sinks.len;
   if (count && curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
@@ -202,7 +202,7 @@ struct mlt_sinks *mlt_sinks_start(const struct mlt_options *options,
       calloc(1, sizeof *sinks + count * sizeof *sinks->outlets);
   if (!sinks)
     return NULL;
-  sinks->keeper = keeper;
+  sinks->state_writer = state_writer;
   sinks->pacer = pacer;
   pthread_mutex_init(&sinks->lock, NULL);
   for (size_t i = 0; i < count; i++) {

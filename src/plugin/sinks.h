@@ -3,16 +3,16 @@
  * chains to the write callback of each Sink that is to have it. */
 #ifndef MLT_SINKS_H
 #define MLT_SINKS_H
-#include "plugin/keeper.h"
 #include "plugin/options.h"
 #include "plugin/pacer.h"
+#include "plugin/state_writer.h"
 
 struct mlt_sinks;
 
 /* Registers each Sink's write callback, and starts its thread. NULL on failure.
  */
 struct mlt_sinks *mlt_sinks_start(const struct mlt_options *options,
-                                  struct mlt_keeper *keeper,
+                                  struct mlt_state_writer *state_writer,
                                   struct mlt_pacer *pacer);
 /* After collectd's write threads have ended. */
 void mlt_sinks_stop(struct mlt_sinks *sinks);

@@ -1,6 +1,6 @@
 #include "plugin/watcher.h"
 
-#include "model/names.h"
+#include "output/names.h"
 #include "plugin/notify.h"
 
 #include <math.h>
@@ -39,7 +39,8 @@ mlt_watcher_start(const struct mlt_directory_options *options,
   watcher->moved = watcher->sighted = mlt_mono();
   name_scopes(watcher);
   watcher->is_blind =
-      mlt_keeper_find(services->keeper, watcher->blind_scope)->open.len > 0;
+      mlt_state_writer_find(services->state_writer, watcher->blind_scope)
+          ->open.len > 0;
   pthread_mutex_init(&watcher->lock, NULL);
   mlt_cond_init(&watcher->changed);
   if (mlt_worker_prepare(watcher) &&
@@ -53,20 +54,22 @@ mlt_watcher_start(const struct mlt_directory_options *options,
 static void set_blind(struct mlt_watcher *watcher, bool is_blind,
                       const char *text) {
   const struct mlt_config *config = &watcher->options->config;
-  struct mlt_open_item open = {.alert = "blind", .severity = MLT_WARN};
+  struct mlt_open_alert open = {.alert = "blind",
+                                .severity = MLT_SEVERITY_WARNING};
   char line[PATH_MAX + 512], message[NOTIF_MAX_MSG_LEN];
   mlt_directory_name(open.run, config);
   ssnprintf(line, sizeof line, "%s: %s", config->path, text);
   mlt_notify(config,
              &(struct mlt_alert){
-                 MLT_ALERT_BLIND, is_blind ? MLT_WARN : MLT_OKAY, open.run,
+                 MLT_ALERT_BLIND,
+                 is_blind ? MLT_SEVERITY_WARNING : MLT_SEVERITY_OKAY, open.run,
                  mlt_text_printable(message, sizeof message, mlt_str(line)), "",
                  "", -1, 0, MLT_NO_STEP});
   watcher->is_blind = is_blind;
-  struct mlt_ledger ledger = {.time = mlt_clock(CLOCK_REALTIME)};
+  struct mlt_saved_state ledger = {.time = mlt_clock(CLOCK_REALTIME)};
   memcpy(ledger.scope, watcher->blind_scope, sizeof ledger.scope);
   if (!is_blind || MLT_PUSH(ledger.open, open))
-    mlt_keeper_publish(watcher->services->keeper, &ledger);
+    mlt_state_writer_publish(watcher->services->state_writer, &ledger);
 }
 
 /* What the worker last said, copied under the lock. */
@@ -78,8 +81,8 @@ struct sight {
 
 static void judge_sight(struct mlt_watcher *watcher,
                         const struct sight *sight) {
-  const struct mlt_rule *rules = watcher->options->config.rules;
-  const struct mlt_rule *rule = &rules[MLT_ALERT_BLIND];
+  const struct mlt_alert_settings *rules = watcher->options->config.alerts;
+  const struct mlt_alert_settings *rule = &rules[MLT_ALERT_BLIND];
   double now = mlt_mono();
   unsigned beats = watcher->beats;
   bool has_moved = sight->is_idle || beats != watcher->seen_beats;

@@ -8,7 +8,7 @@
 
 /* What all the watchers share. */
 struct mlt_services {
-  struct mlt_keeper *keeper;
+  struct mlt_state_writer *state_writer;
   struct mlt_pacer *pacer;
   struct mlt_sinks *sinks;
   struct mlt_identity *own_identity;
@@ -46,7 +46,7 @@ struct mlt_watcher {
   struct mlt_output output;
   double reported; /* monotonic: when the last report began */
   struct {
-    struct mlt_ledger ledger;
+    struct mlt_saved_state ledger;
     uint64_t ticket;
   } recent[MLT_MARK_LAG + 1]; /* the oldest first */
   size_t gauges, log_lines;   /* in this poll */

@@ -79,12 +79,13 @@ static void on_traceback(void *context, const char *job, const char *run_path,
                        traceback);
 }
 
-static bool copy_marks(struct mlt_ledger *to, const struct mlt_ledger *from) {
-  to->marks.len = 0;
-  if (!MLT_RESERVE(to->marks, from->marks.len + 1))
+static bool copy_marks(struct mlt_saved_state *to,
+                       const struct mlt_saved_state *from) {
+  to->delivered.len = 0;
+  if (!MLT_RESERVE(to->delivered, from->delivered.len + 1))
     return false;
-  for (size_t i = 0; i < from->marks.len; i++)
-    to->marks.at[to->marks.len++] = from->marks.at[i];
+  for (size_t i = 0; i < from->delivered.len; i++)
+    to->delivered.at[to->delivered.len++] = from->delivered.at[i];
   return true;
 }
 
@@ -93,7 +94,7 @@ static bool copy_marks(struct mlt_ledger *to, const struct mlt_ledger *from) {
 static void save(struct mlt_watcher *watcher, bool is_final) {
   struct mlt_pacer *pacer = watcher->services->pacer;
   __typeof__(*watcher->recent) *recent = watcher->recent;
-  struct mlt_ledger ledger = {0};
+  struct mlt_saved_state ledger = {0};
   uint64_t ticket = mlt_pacer_ticket(pacer);
   memcpy(ledger.scope, watcher->scope, sizeof ledger.scope);
   bool ok = mlt_engine_save(watcher->engine, &ledger);
@@ -101,17 +102,18 @@ static void save(struct mlt_watcher *watcher, bool is_final) {
   if (!is_final || !mlt_pacer_drain(pacer, ticket, watcher->stop_deadline)) {
     if (ok && !is_final &&
         mlt_pacer_drain(pacer, recent[MLT_MARK_LAG].ticket, 0)) {
-      mlt_ledger_clear(&recent[0].ledger);
+      mlt_saved_state_clear(&recent[0].ledger);
       memmove(recent, recent + 1, MLT_MARK_LAG * sizeof *recent);
-      recent[MLT_MARK_LAG].ledger = (struct mlt_ledger){.marks = ledger.marks};
+      recent[MLT_MARK_LAG].ledger =
+          (struct mlt_saved_state){.delivered = ledger.delivered};
       recent[MLT_MARK_LAG].ticket = ticket;
-      memset(&ledger.marks, 0, sizeof ledger.marks);
+      memset(&ledger.delivered, 0, sizeof ledger.delivered);
     }
     ok = ok && copy_marks(&ledger, &recent[0].ledger);
   }
   if (ok && !watcher->is_abandoned)
-    mlt_keeper_publish(watcher->services->keeper, &ledger);
-  mlt_ledger_clear(&ledger);
+    mlt_state_writer_publish(watcher->services->state_writer, &ledger);
+  mlt_saved_state_clear(&ledger);
 }
 
 static bool read_some(struct mlt_watcher *watcher) {
@@ -193,7 +195,7 @@ void *mlt_worker_run(void *context) {
 }
 
 bool mlt_worker_prepare(struct mlt_watcher *watcher) {
-  const struct mlt_keeper *keeper = watcher->services->keeper;
+  const struct mlt_state_writer *state_writer = watcher->services->state_writer;
   watcher->reported = -INFINITY;
   watcher->output = (struct mlt_output){.context = watcher,
                                         .gauge = on_gauge,
@@ -204,8 +206,9 @@ bool mlt_worker_prepare(struct mlt_watcher *watcher) {
                                         .proceed = proceed};
   watcher->engine =
       mlt_engine_create(&watcher->options->config, &watcher->output);
-  const struct mlt_ledger *own = mlt_keeper_find(keeper, watcher->scope);
-  const mlt_ledgers *all = mlt_keeper_ledgers(keeper);
+  const struct mlt_saved_state *own =
+      mlt_state_writer_find(state_writer, watcher->scope);
+  const mlt_saved_states *all = mlt_state_writer_loaded(state_writer);
   bool ok = watcher->engine != NULL;
   for (size_t i = 0; ok && i < all->len; i++)
     ok = mlt_engine_restore(watcher->engine, &all->at[i], &all->at[i] == own);
@@ -217,5 +220,5 @@ bool mlt_worker_prepare(struct mlt_watcher *watcher) {
 void mlt_worker_clear(struct mlt_watcher *watcher) {
   mlt_engine_free(watcher->engine);
   for (size_t i = 0; i <= MLT_MARK_LAG; i++)
-    mlt_ledger_clear(&watcher->recent[i].ledger);
+    mlt_saved_state_clear(&watcher->recent[i].ledger);
 }

@@ -98,7 +98,7 @@ static int poll_idle(const char *path, bool is_retired) {
          (double)gauges / POLLS);
   mlt_engine_free(engine);
   mlt_config_clear(&config);
-  return is_retired ? !health.retired : !health.runs[MLT_RUNNING];
+  return is_retired ? !health.retired : !health.runs[MLT_JOB_RUNNING];
 }
 
 int main(int argc, char **argv) {

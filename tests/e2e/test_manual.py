@@ -38,7 +38,7 @@ def test_every_option_is_described():
 
 
 def test_every_alert_is_described():
-    source = (SOURCE / "src/model/config.c").read_text()
+    source = (SOURCE / "src/config/directory.c").read_text()
     alerts = re.findall(r'"(\w+)"', re.search(r"names\[MLT_ALERTS\] = \{(.*?)\}", source, re.S)[1])
     assert "stall" in alerts
     assert re.findall(r"^\\fB(\w+)\\fP \((?:WARN|FAIL)", page("collectd-mltrain.5"), re.M) == alerts

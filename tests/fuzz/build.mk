@@ -11,7 +11,8 @@ LDLIBS = -lprotobuf-c -lyajl -lcsv -lm
 
 harnesses = event framing text tree
 schemas = $(patsubst $(top)/%.proto,%.pb-c.c,$(wildcard $(top)/proto/*.proto))
-core = $(wildcard $(foreach layer,base io format model engine,$(top)/src/$(layer)/*.c))
+core = $(filter-out $(top)/src/relay/% $(top)/src/plugin/% $(top)/src/cli/%, \
+	$(wildcard $(top)/src/*/*.c $(top)/src/*/*/*.c))
 sources = $(core:$(top)/%=%) src/relay/message.c tests/fuzz/watch.c $(schemas)
 
 all: $(harnesses)
@@ -24,4 +25,4 @@ tree: tests/fuzz/mutate.o
 $(schemas): %.pb-c.c: %.proto
 	protoc-c --proto_path=$(top) --c_out=. $<
 
--include $(wildcard src/*/*.d tests/fuzz/*.d proto/*.d)
+-include $(wildcard src/*/*.d src/*/*/*.d tests/fuzz/*.d proto/*.d)

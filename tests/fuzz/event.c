@@ -1,6 +1,6 @@
 /* One Event. Whatever the scanner takes, protobuf-c must read the same way. */
-#include "format/event_decode.h"
-#include "format/event_scan.h"
+#include "reader/tensorboard/event_decode.h"
+#include "reader/tensorboard/event_scan.h"
 #include "watch.h"
 
 #include <math.h>
@@ -43,12 +43,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
       .record = on_record, .value = on_value, .run_graph = on_graph};
   struct mlt_reading reading = {.observer = &observer,
                                 .scratch = mlt_arena_create(64 << 20)};
-  struct mlt_piece piece = {{(const char *)data, size}, 0, MLT_COMPLETE};
+  struct mlt_record record = {
+      {(const char *)data, size}, 0, MLT_RECORD_COMPLETE};
   decoded.count = decoded.has_graph = 0;
-  int status = mlt_event_decode(&reading, &piece);
+  int status = mlt_event_decode(&reading, &record);
 
   struct mlt_value scanned[MLT_SCAN_MAX_VALUES];
-  size_t count = mlt_event_scan(piece.data, scanned);
+  size_t count = mlt_event_scan(record.data, scanned);
   REQUIRE(count == 0 || (status == 0 && count == decoded.count));
   for (size_t i = 0; i < count; i++) {
     const struct mlt_value *got = &scanned[i], *want = &decoded.values[i];
@@ -59,7 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     REQUIRE(is_same(got->number, want->number));
   }
 
-  struct mlt_str tag, head = {piece.data.at, MLT_MIN(size, (size_t)64)};
+  struct mlt_str tag, head = {record.data.at, MLT_MIN(size, (size_t)64)};
   enum mlt_event_head what = mlt_event_head(head, size, &tag);
   if (status == 0 && what != MLT_HEAD_UNCLEAR) {
     REQUIRE(decoded.has_graph == (what == MLT_HEAD_GRAPH));

@@ -25,25 +25,25 @@ static struct reader {
   bool has_losses;
 } reader;
 
-static int take(void *context, const struct mlt_piece *piece) {
+static int take(void *context, const struct mlt_record *piece) {
   (void)context;
   struct mlt_str data = piece->data;
   uint64_t offset = reader.tail.offset;
   REQUIRE(piece->position >= reader.next);
-  REQUIRE(piece->end == MLT_HEAD_ONLY || data.len < 8192 ||
-          data.len <= reader.feed.max_piece_bytes);
+  REQUIRE(piece->end == MLT_RECORD_HEAD_ONLY || data.len < 8192 ||
+          data.len <= reader.feed.max_record_bytes);
   if (reader.settings & LINES) {
     offset +=
         offset ? 0 : reader.file.len - mlt_text_without_bom(reader.file).len;
     REQUIRE(!memchr(data.at, '\0', data.len));
-    if (piece->end == MLT_UNTERMINATED)
+    if (piece->end == MLT_RECORD_UNTERMINATED)
       return -EAGAIN;
     reader.bytes += data.len + offset - reader.tail.offset;
   } else {
     offset = piece->position + 12;
     REQUIRE(offset <= reader.file.len);
     uint64_t len = mlt_le64(reader.file.at + piece->position);
-    REQUIRE(piece->end == MLT_HEAD_ONLY || data.len == len);
+    REQUIRE(piece->end == MLT_RECORD_HEAD_ONLY || data.len == len);
     REQUIRE(offset + len + 4 <= reader.file.len);
     reader.bytes += len + 16;
   }
@@ -53,7 +53,7 @@ static int take(void *context, const struct mlt_piece *piece) {
   return mlt_str_starts(data, "!") ? -EBADMSG : 0;
 }
 
-static enum mlt_need peek(void *context, const struct mlt_piece *head,
+static enum mlt_need peek(void *context, const struct mlt_record *head,
                           uint64_t len) {
   (void)context;
   enum mlt_need need = head->data.len ? (uint8_t)head->data.at[0] % 3 : 0;
@@ -142,7 +142,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                .root = &root,
                .buffer = &buffer,
                .fd = memfd_create("tailed", 0),
-               .max_piece_bytes = settings & LOW_CAP ? 64 : 1 << 20,
+               .max_record_bytes = settings & LOW_CAP ? 64 : 1 << 20,
                .budget = &budget,
                .patience_s = settings & NO_PATIENCE ? 0 : 60}};
 

@@ -1,18 +1,18 @@
 /* The same bytes as a file's name, a tag, a run's path, text to show, a number,
  * a pickle and the state file. */
 #include "base/number.h"
-#include "format/format.h"
-#include "format/pickle.h"
-#include "io/state.h"
-#include "model/names.h"
+#include "output/names.h"
+#include "reader/pickle.h"
+#include "reader/reader.h"
 #include "relay/message.h"
+#include "report/state_file.h"
 #include "watch.h"
 
 static void as_file_name(struct mlt_str text) {
   char *name = strndup(text.at, MLT_MIN(text.len, (size_t)NAME_MAX));
   for (int type = MLT_REGULAR; *name && type <= MLT_SPECIAL; type++) {
     int order;
-    const struct mlt_format *format = mlt_format_of(name, type, &order);
+    const struct mlt_reader *format = mlt_reader_of(name, type, &order);
     if (format && format->rank)
       format->rank(mlt_str(name));
     if (format && format->writer_in_name) {
@@ -90,17 +90,17 @@ static void as_pickle(struct mlt_str text) {
 
 /* The state as we would write it, on the heap; NULL if it is refused. */
 static char *rewritten(struct mlt_str text) {
-  mlt_ledgers ledgers = {0};
+  mlt_saved_states states = {0};
   char why[MLT_WHY_SIZE] = "", *printed;
-  if (mlt_state_parse(text, &ledgers, why) < 0) {
-    REQUIRE(why[0] && ledgers.len == 0);
+  if (mlt_state_parse(text, &states, why) < 0) {
+    REQUIRE(why[0] && states.len == 0);
     return NULL;
   }
   size_t len;
   FILE *out = open_memstream(&printed, &len);
-  mlt_state_print(out, &ledgers);
+  mlt_state_print(out, &states);
   fclose(out);
-  mlt_state_clear(&ledgers);
+  mlt_state_clear(&states);
   return printed;
 }
 

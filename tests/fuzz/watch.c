@@ -1,8 +1,8 @@
 #include "watch.h"
 
-#include "io/state.h"
 #include "proto/listener.pb-c.h"
 #include "relay/message.h"
+#include "report/state_file.h"
 
 #include <errno.h>
 #include <math.h>
@@ -180,33 +180,34 @@ void watch_poll(struct watch *watch, double seconds) {
 }
 
 /* Fails unless the state file gives back what was put in it. */
-static bool write_and_read(struct mlt_ledger *ledger, mlt_ledgers *read) {
+static bool write_and_read(struct mlt_saved_state *saved,
+                           mlt_saved_states *read) {
   static char text[4 << 20];
   char why[MLT_WHY_SIZE];
   FILE *out = fmemopen(text, sizeof text, "w");
-  mlt_state_print(out, &(mlt_ledgers){ledger, 1, 1});
+  mlt_state_print(out, &(mlt_saved_states){saved, 1, 1});
   size_t len = (size_t)ftell(out);
   fclose(out);
   int status = mlt_state_parse((struct mlt_str){text, len}, read, why);
   if (status == -ENOMEM)
     return false;
   REQUIRE(status == 0 && read->len == 1);
-  REQUIRE(read->at->marks.len == ledger->marks.len);
-  REQUIRE(read->at->open.len == ledger->open.len);
+  REQUIRE(read->at->delivered.len == saved->delivered.len);
+  REQUIRE(read->at->open.len == saved->open.len);
   return true;
 }
 
 struct mlt_engine *watch_successor(struct watch *watch) {
-  struct mlt_ledger ledger = {.scope = "runs"};
-  mlt_ledgers read = {0};
+  struct mlt_saved_state saved = {.scope = "runs"};
+  mlt_saved_states read = {0};
   struct mlt_engine *next = NULL;
-  if (mlt_engine_save(watch->engine, &ledger) && write_and_read(&ledger, &read))
+  if (mlt_engine_save(watch->engine, &saved) && write_and_read(&saved, &read))
     next = mlt_engine_create(&watch->config, &watch->output);
   if (next && !mlt_engine_restore(next, read.at, true)) {
     mlt_engine_free(next);
     next = NULL;
   }
   mlt_state_clear(&read);
-  mlt_ledger_clear(&ledger);
+  mlt_saved_state_clear(&saved);
   return next;
 }

@@ -21,7 +21,16 @@ Suite *suite_of(const char *name, TCase *tests) {
   return suite;
 }
 
-int run_suites(Suite *(*const suites[])(void), size_t count) {
+static Suite *(*suites[64])(void);
+static size_t suite_count;
+
+void add_suite(Suite *(*make)(void)) {
+  if (suite_count == MLT_LEN(suites))
+    errx(EXIT_FAILURE, "too many suites");
+  suites[suite_count++] = make;
+}
+
+int run_suites(void) {
   const char *parent = getenv("TMPDIR");
   if (!parent)
     parent = access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp";
@@ -29,7 +38,7 @@ int run_suites(Suite *(*const suites[])(void), size_t count) {
   if (!mkdtemp(scratch))
     err(EXIT_FAILURE, "%s", scratch);
   SRunner *runner = srunner_create(NULL);
-  for (size_t i = 0; i < count; i++)
+  for (size_t i = 0; i < suite_count; i++)
     srunner_add_suite(runner, suites[i]());
   srunner_run_all(runner, CK_ENV);
   int failed = srunner_ntests_failed(runner);

@@ -20,8 +20,16 @@
 
 /* A suite of this one case. */
 Suite *suite_of(const char *name, TCase *tests);
+/* Begins the function that makes a file's suite, and has run_suites run it. */
+#define SUITE(name)                                                            \
+  static Suite *name##_suite(void);                                            \
+  __attribute__((constructor)) static void add_##name##_suite(void) {          \
+    add_suite(name##_suite);                                                   \
+  }                                                                            \
+  static Suite *name##_suite(void)
+void add_suite(Suite *(*make)(void));
 /* Runs the suites in a scratch directory, and returns main's exit status. */
-int run_suites(Suite *(*const suites[])(void), size_t count);
+int run_suites(void);
 
 /* The result lasts for the next 15 calls. */
 MLT_PRINTF(1) const char *text(const char *format, ...);

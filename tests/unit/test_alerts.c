@@ -75,23 +75,23 @@ static const struct episode {
   double within_s;
   const char *says, *says_at_end;
 } episodes[] = {
-    {MLT_ALERT_STALL, MLT_FAIL, hangs, wakes, 20 * MINUTE, "is alive",
-     "progress again"},
-    {MLT_ALERT_QUIET, MLT_WARN, is_killed, is_relaunched, 20 * MINUTE,
-     "its writer is gone", "progress again"},
-    {MLT_ALERT_SLOWDOWN, MLT_WARN, slows, speeds_up, 20 * MINUTE,
+    {MLT_ALERT_STALL, MLT_SEVERITY_FAILURE, hangs, wakes, 20 * MINUTE,
+     "is alive", "progress again"},
+    {MLT_ALERT_QUIET, MLT_SEVERITY_WARNING, is_killed, is_relaunched,
+     20 * MINUTE, "its writer is gone", "progress again"},
+    {MLT_ALERT_SLOWDOWN, MLT_SEVERITY_WARNING, slows, speeds_up, 20 * MINUTE,
      "steps have taken 12 s", "usual pace"},
-    {MLT_ALERT_NONFINITE, MLT_FAIL, diverges, converges, MINUTE,
+    {MLT_ALERT_NONFINITE, MLT_SEVERITY_FAILURE, diverges, converges, MINUTE,
      "\"loss\" is NaN", "finite again"},
-    {MLT_ALERT_CHECKPOINT, MLT_WARN, stops_saving, saves_again, 95 * MINUTE,
-     "where 30 min is usual", "in order"},
-    {MLT_ALERT_CHECKPOINT, MLT_WARN, leaves_half_a_checkpoint, saves_again,
-     9 * MINUTE, "left half written", "in order"},
-    {MLT_ALERT_FAILED, MLT_FAIL, raises, is_relaunched, 2 * MINUTE,
+    {MLT_ALERT_CHECKPOINT, MLT_SEVERITY_WARNING, stops_saving, saves_again,
+     95 * MINUTE, "where 30 min is usual", "in order"},
+    {MLT_ALERT_CHECKPOINT, MLT_SEVERITY_WARNING, leaves_half_a_checkpoint,
+     saves_again, 9 * MINUTE, "left half written", "in order"},
+    {MLT_ALERT_FAILED, MLT_SEVERITY_FAILURE, raises, is_relaunched, 2 * MINUTE,
      "train.py:42 in load_batch: OSError: no disk", "no longer failed"},
-    {MLT_ALERT_RESTARTS, MLT_WARN, crashes_in_a_loop, is_relaunched, 0,
-     "3 restarts in 6 min", "past the step"},
-    {MLT_ALERT_RETRACING, MLT_WARN, retraces, settles, 11 * MINUTE,
+    {MLT_ALERT_RESTARTS, MLT_SEVERITY_WARNING, crashes_in_a_loop, is_relaunched,
+     0, "3 restarts in 6 min", "past the step"},
+    {MLT_ALERT_RETRACING, MLT_SEVERITY_WARNING, retraces, settles, 11 * MINUTE,
      "\"train_step\" has been traced", "no function"},
 };
 
@@ -105,13 +105,13 @@ static void end_episode(const struct episode *episode) {
   expect_no_alert();
   episode->ends();
   pass(2 * HOUR);
-  expect_alert(episode->kind, MLT_OKAY, episode->says_at_end);
+  expect_alert(episode->kind, MLT_SEVERITY_OKAY, episode->says_at_end);
   expect_no_alert();
 }
 
 static const struct episode *set_up(int index) {
   const struct episode *episode = &episodes[index];
-  world.config.rules[episode->kind].enabled = true;
+  world.config.alerts[episode->kind].enabled = true;
   return episode;
 }
 
@@ -148,7 +148,7 @@ START_TEST(episode_that_ends_while_collectd_is_down_gets_its_okay) {
   pass(2 * HOUR);
   start_collectd();
   pass(HOUR);
-  expect_alert(episode->kind, MLT_OKAY, "");
+  expect_alert(episode->kind, MLT_SEVERITY_OKAY, "");
 }
 END_TEST
 
@@ -164,7 +164,7 @@ END_TEST
 
 START_TEST(alert_that_is_switched_off_stays_silent) {
   const struct episode *episode = &episodes[_i];
-  world.config.rules[episode->kind].enabled = false;
+  world.config.alerts[episode->kind].enabled = false;
   train_for(DAY);
   episode->begins();
   pass(episode->within_s + 20 * MINUTE);
@@ -176,7 +176,7 @@ START_TEST(deleting_the_run_ends_its_alert) {
   begin_episode(&episodes[0]);
   delete_tree("resnet");
   pass(10 * MINUTE);
-  expect_alert(MLT_ALERT_STALL, MLT_OKAY, "the run is gone");
+  expect_alert(MLT_ALERT_STALL, MLT_SEVERITY_OKAY, "the run is gone");
 }
 END_TEST
 
@@ -184,7 +184,8 @@ static void expect_stall_after(double timeout_s) {
   double began = world.now;
   hang(job);
   pass(timeout_s + HOUR);
-  double delay_s = expect_alert(MLT_ALERT_STALL, MLT_FAIL, "") - began;
+  double delay_s =
+      expect_alert(MLT_ALERT_STALL, MLT_SEVERITY_FAILURE, "") - began;
   ck_assert_double_gt(delay_s, timeout_s);
   ck_assert_double_le(delay_s, timeout_s + world.config.interval_s);
   expect_state("resnet", "stalled");
@@ -219,7 +220,7 @@ START_TEST(hang_over_a_weekend_pages_once_and_ends_with_the_process) {
   expect_state("resnet", "stalled");
   quit(job);
   pass(MINUTE);
-  expect_alert(MLT_ALERT_STALL, MLT_OKAY, "its writer is gone");
+  expect_alert(MLT_ALERT_STALL, MLT_SEVERITY_OKAY, "its writer is gone");
 }
 END_TEST
 
@@ -231,7 +232,7 @@ START_TEST(hang_that_begins_while_collectd_is_down_pages) {
   pass(downtimes_s[_i]);
   start_collectd();
   pass(15 * MINUTE);
-  expect_alert(MLT_ALERT_STALL, MLT_FAIL, "no progress");
+  expect_alert(MLT_ALERT_STALL, MLT_SEVERITY_FAILURE, "no progress");
 }
 END_TEST
 
@@ -242,7 +243,8 @@ START_TEST(heartbeat_is_not_progress_and_names_the_line) {
     write_snapshot(job, "running");
     pass(30);
   }
-  expect_alert(MLT_ALERT_STALL, MLT_FAIL, "at train.py:42 in load_batch");
+  expect_alert(MLT_ALERT_STALL, MLT_SEVERITY_FAILURE,
+               "at train.py:42 in load_batch");
   ck_assert_uint_eq(world.tracebacks, 1);
 }
 END_TEST
@@ -284,8 +286,9 @@ START_TEST(one_nan_between_polls_warns_and_clears) {
   train_for(HOUR);
   log_scalar(job, "loss", ++job->step, INFINITY);
   pass(HOUR);
-  expect_alert(MLT_ALERT_NONFINITE, MLT_WARN, "is infinite at step 721");
-  expect_alert(MLT_ALERT_NONFINITE, MLT_OKAY, "finite again");
+  expect_alert(MLT_ALERT_NONFINITE, MLT_SEVERITY_WARNING,
+               "is infinite at step 721");
+  expect_alert(MLT_ALERT_NONFINITE, MLT_SEVERITY_OKAY, "finite again");
   expect_series("resnet/mltrain_run/count-nonfinite", 1);
 }
 END_TEST
@@ -297,8 +300,10 @@ START_TEST(hugging_face_hides_a_nan_loss_but_not_its_gradient) {
     log_scalar(job, "train/grad_norm", step, step < 900 ? 1.2 : NAN);
     pass(2 * MINUTE);
   }
-  expect_alert(MLT_ALERT_NONFINITE, MLT_WARN, "grad_norm\" is NaN at step 900");
-  expect_alert(MLT_ALERT_NONFINITE, MLT_FAIL, "at step 920, 3 times in a row");
+  expect_alert(MLT_ALERT_NONFINITE, MLT_SEVERITY_WARNING,
+               "grad_norm\" is NaN at step 900");
+  expect_alert(MLT_ALERT_NONFINITE, MLT_SEVERITY_FAILURE,
+               "at step 920, 3 times in a row");
 }
 END_TEST
 
@@ -307,12 +312,13 @@ START_TEST(lasting_slowdown_becomes_the_baseline) {
   pass(DAY);
   slows();
   pass(2 * DAY);
-  expect_alert(MLT_ALERT_SLOWDOWN, MLT_WARN, "steps have taken 12 s");
-  expect_alert(MLT_ALERT_SLOWDOWN, MLT_OKAY, "now the baseline");
+  expect_alert(MLT_ALERT_SLOWDOWN, MLT_SEVERITY_WARNING,
+               "steps have taken 12 s");
+  expect_alert(MLT_ALERT_SLOWDOWN, MLT_SEVERITY_OKAY, "now the baseline");
 }
 END_TEST
 
-Suite *alerts_suite(void) {
+SUITE(alerts) {
   TCase *tests = world_case("alerts");
   ADD_LOOP(tests, alerts_once_for_each_episode, episodes);
   ADD_LOOP(tests, alert_stands_through_restarts_of_collectd, episodes);

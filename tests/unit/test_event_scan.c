@@ -1,7 +1,7 @@
 /* The in-place scanner may decline a record, but whatever it takes must be what
  * protobuf-c makes of it. */
-#include "format/event_decode.h"
-#include "format/event_scan.h"
+#include "reader/tensorboard/event_decode.h"
+#include "reader/tensorboard/event_scan.h"
 #include "support.h"
 
 #include <stdio.h>
@@ -56,16 +56,16 @@ static void on_graph(struct mlt_observer *observer) {
 static bool compare(const struct wire *event) {
   /* A copy of the exact size, so that a sanitizer sees any overrun. */
   char *copy = memcpy(malloc(MLT_MAX(event->len, 1u)), event->at, event->len);
-  struct mlt_piece piece = {{copy, event->len}, 0, MLT_COMPLETE};
+  struct mlt_record record = {{copy, event->len}, 0, MLT_RECORD_COMPLETE};
   struct mlt_observer observer = {
       .record = on_record, .value = on_value, .run_graph = on_graph};
   struct mlt_reading reading = {.observer = &observer, .scratch = scratch};
   size_t before = allocations;
-  scanned_count = mlt_event_scan(piece.data, scanned);
+  scanned_count = mlt_event_scan(record.data, scanned);
   REQUIRE(allocations == before);
   decoded_count = 0;
   agrees = true;
-  if (scanned_count && (mlt_event_decode(&reading, &piece) != 0 || !agrees ||
+  if (scanned_count && (mlt_event_decode(&reading, &record) != 0 || !agrees ||
                         decoded_count != scanned_count)) {
     char hex[1024] = "";
     for (size_t i = 0; i < event->len && 2 * i + 2 < sizeof hex; i++)
@@ -247,7 +247,7 @@ START_TEST(allocations_are_counted) {
 }
 END_TEST
 
-Suite *event_scan_suite(void) {
+SUITE(event_scan) {
   TCase *tests = tcase_create("event_scan");
   tcase_add_checked_fixture(tests, set_up, tear_down);
   tcase_add_loop_test(tests, takes_the_common_forms, 0, FORMS);

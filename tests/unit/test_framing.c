@@ -47,7 +47,7 @@ static struct {
   double now;
 } reader;
 
-static int take(void *context, const struct mlt_piece *piece) {
+static int take(void *context, const struct mlt_record *piece) {
   (void)context;
   put_raw(&reader.told, piece->data.at, piece->data.len);
   put_raw(&reader.told, "|", 1);
@@ -85,7 +85,7 @@ static const char *read_as(const char *bytes, size_t len) {
                           .buffer = &buffer,
                           .fd = open("file", O_RDONLY),
                           .size = len,
-                          .max_piece_bytes = 32,
+                          .max_record_bytes = 32,
                           .budget = &budget,
                           .now = reader.now,
                           .patience_s = PATIENCE_S};
@@ -186,7 +186,7 @@ START_TEST(file_that_was_rewritten_is_read_from_its_start) {
 }
 END_TEST
 
-Suite *framing_suite(void) {
+SUITE(framing) {
   TCase *tests = tcase_create("framing");
   tcase_add_checked_fixture(tests, set_up, tear_down);
   tcase_add_loop_test(tests, checksum_matches_known_vectors, 0, 2);

@@ -167,7 +167,7 @@ START_TEST(ray_pauses_a_trial_and_keeps_its_worker) {
 
   /* The same silence in a trial that should be running is a stall. */
   pass(HOUR);
-  expect_alert(MLT_ALERT_STALL, MLT_FAIL, "at step 1800");
+  expect_alert(MLT_ALERT_STALL, MLT_SEVERITY_FAILURE, "at step 1800");
 }
 END_TEST
 
@@ -291,7 +291,7 @@ START_TEST(preemptions_cost_steps_and_goodput) {
 }
 END_TEST
 
-Suite *healthy_jobs_suite(void) {
+SUITE(healthy_jobs) {
   TCase *tests = world_case("healthy_jobs");
   tcase_add_test(tests, job_exits_with_no_end_marker);
   tcase_add_loop_test(tests, job_says_it_finished_and_its_process_lingers, 0,

@@ -108,7 +108,7 @@ START_TEST(only_whole_checkpoints_count_and_pruned_ones_go) {
 }
 END_TEST
 
-Suite *join_suite(void) {
+SUITE(join) {
   TCase *tests = world_case("join");
   ADD_LOOP(tests, checkpoint_has_its_own_step_and_metrics, joins);
   tcase_add_test(tests, only_whole_checkpoints_count_and_pruned_ones_go);

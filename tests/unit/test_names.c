@@ -1,4 +1,4 @@
-#include "model/names.h"
+#include "output/names.h"
 #include "support.h"
 
 /* People's dashboards hold these: they must never change. */
@@ -85,7 +85,7 @@ START_TEST(runs_are_named_below_their_directory) {
 }
 END_TEST
 
-Suite *names_suite(void) {
+SUITE(names) {
   TCase *tests = tcase_create("names");
   ADD_LOOP(tests, names_are_stable, names);
   tcase_add_test(tests, any_text_gets_a_safe_name_that_fits);

@@ -1,8 +1,8 @@
 #include "base/containers.h"
 #include "proto/listener.pb-c.h"
 #include "relay/message.h"
+#include "support.h"
 
-#include <check.h>
 #include <errno.h>
 #include <stdio.h>
 
@@ -304,7 +304,7 @@ START_TEST(gives_up_when_cancelled) {
 }
 END_TEST
 
-Suite *relay_message_suite(void) {
+SUITE(relay_message) {
   TCase *tests = tcase_create("message");
   tcase_add_checked_fixture(tests, set_up, tear_down);
   tcase_add_test(tests, eager_call_interns_by_first_use);

@@ -1,4 +1,4 @@
-#include "model/sampler.h"
+#include "stats/sampler.h"
 #include "world.h"
 
 #include <float.h>
@@ -129,7 +129,7 @@ START_TEST(jobs_own_sampler_adds_up_its_processes_and_stays_recent) {
 }
 END_TEST
 
-Suite *sampler_suite(void) {
+SUITE(sampler) {
   TCase *tests = world_case("sampler");
   ADD_LOOP(tests, buckets_equal_tensorflows, recorded);
   tcase_add_test(tests, percentiles_of_a_tag_are_exact_within_one_bucket);

@@ -155,7 +155,7 @@ static void draw_job(struct job *job, size_t index) {
 /* The most that the documented rule allows, from the job's own writes as a poll
  * sees them. Time in the queue after a preemption is no gap. */
 static void follow_writes(struct job *job) {
-  const struct mlt_rule *rule = &world.config.rules[MLT_ALERT_STALL];
+  const struct mlt_alert_settings *rule = &world.config.alerts[MLT_ALERT_STALL];
   if (job->trainer->flushed_at <= job->written_at)
     return;
   job->longest_gap_s = fmax(job->longest_gap_s, world.now - job->written_at);
@@ -168,7 +168,7 @@ static void judge(struct job *job, const struct notice *notice) {
   static const enum mlt_alert_kind wanted[FAULTS] = {
       MLT_ALERTS, MLT_ALERT_STALL, MLT_ALERT_NONFINITE, MLT_ALERT_SLOWDOWN};
   bool is_wanted = job->struck_at && notice->kind == wanted[job->fault];
-  if (notice->severity == MLT_OKAY || (is_wanted && job->caught_at))
+  if (notice->severity == MLT_SEVERITY_OKAY || (is_wanted && job->caught_at))
     return;
   if (is_wanted) {
     job->caught_at = notice->time;
@@ -182,7 +182,7 @@ static void judge(struct job *job, const struct notice *notice) {
         MLT_PUSH(figures.delays_s[job->fault], notice->time - job->struck_at));
     if (job->fault == HANG)
       leave(job->trainer);
-  } else if (notice->severity == MLT_FAIL) {
+  } else if (notice->severity == MLT_SEVERITY_FAILURE) {
     printf("false FAILURE: %s (logs every %.0f s, evaluates for %.0f s, starts "
            "in %.0f s, longest gap %.0f s)\n",
            notice->message, job->step_s * (double)job->steps_per_log,
@@ -264,7 +264,7 @@ START_TEST(faults_are_caught_and_healthy_jobs_page_nobody) {
 }
 END_TEST
 
-static Suite *simulation_suite(void) {
+SUITE(simulation) {
   TCase *tests = tcase_create("simulation");
   tcase_add_test(tests, faults_are_caught_and_healthy_jobs_page_nobody);
   return suite_of("simulation", tests);
@@ -275,5 +275,5 @@ int main(int argc, char **argv) {
     interval_s = fmax(atof(argv[1]), 1);
   if (argc > 2)
     seed = strtoull(argv[2], NULL, 10);
-  return run_suites((Suite *(*[])(void)){simulation_suite}, 1);
+  return run_suites();
 }

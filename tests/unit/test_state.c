@@ -1,4 +1,4 @@
-#include "io/state.h"
+#include "report/state_file.h"
 #include "support.h"
 
 #include <errno.h>
@@ -13,18 +13,18 @@ static const char version_1[] =
     " \"run\": \"a__train\", \"alert\": \"stall\", \"severity\": 2}]},"
     " {\"scope\": \"sink\", \"acknowledged\": [\"8000000000000001\"]}]}";
 
-static mlt_ledgers ledgers;
+static mlt_saved_states states;
 static char why[MLT_WHY_SIZE];
 
 static void check_version_1(void) {
-  ck_assert_uint_eq(ledgers.len, 2);
-  const struct mlt_ledger *runs = &ledgers.at[0], *sink = &ledgers.at[1];
-  struct mlt_file_mark mark = {UINT64_MAX,
-                               {1, 9007199254740993, 2, 1600000000.1234567}};
+  ck_assert_uint_eq(states.len, 2);
+  const struct mlt_saved_state *runs = &states.at[0], *sink = &states.at[1];
+  struct mlt_saved_position position = {
+      UINT64_MAX, {1, 9007199254740993, 2, 1600000000.1234567}};
   ck_assert_str_eq(runs->scope, "runs");
   ck_assert_double_eq(runs->time, 1600.25);
-  ck_assert(runs->marks.len == 1 && runs->open.len == 1);
-  ck_assert_mem_eq(runs->marks.at, &mark, sizeof mark);
+  ck_assert(runs->delivered.len == 1 && runs->open.len == 1);
+  ck_assert_mem_eq(runs->delivered.at, &position, sizeof position);
   ck_assert_str_eq(runs->open.at->job, "a");
   ck_assert_str_eq(runs->open.at->run, "a__train");
   ck_assert_str_eq(runs->open.at->alert, "stall");
@@ -34,22 +34,22 @@ static void check_version_1(void) {
 }
 
 START_TEST(state_survives_a_round_trip_through_its_file) {
-  ck_assert_int_eq(mlt_state_parse(mlt_str(version_1), &ledgers, why), 0);
+  ck_assert_int_eq(mlt_state_parse(mlt_str(version_1), &states, why), 0);
   check_version_1();
   mlt_buffer printed = {0};
   FILE *out = open_memstream(&printed.at, &printed.len);
-  mlt_state_print(out, &ledgers);
+  mlt_state_print(out, &states);
   fclose(out);
-  mlt_state_clear(&ledgers);
+  mlt_state_clear(&states);
 
   enter_new_directory();
   append_file("state", mlt_str("the one before"));
   append_file("state.new", mlt_str("left by a crash"));
   ck_assert_int_eq(mlt_state_replace("state", mlt_str(printed.at)), 0);
   ck_assert_int_ne(access("state.new", F_OK), 0);
-  ck_assert_int_eq(mlt_state_load("state", &ledgers, why), 0);
+  ck_assert_int_eq(mlt_state_load("state", &states, why), 0);
   check_version_1();
-  mlt_state_clear(&ledgers);
+  mlt_state_clear(&states);
   free(printed.at);
 }
 END_TEST
@@ -57,19 +57,19 @@ END_TEST
 START_TEST(state_cut_at_any_byte_is_refused_whole) {
   for (size_t cut = 0; cut < strlen(version_1); cut++) {
     struct mlt_str torn = {version_1, cut};
-    REQUIRE(mlt_state_parse(torn, &ledgers, why) == -EBADMSG && !ledgers.len);
+    REQUIRE(mlt_state_parse(torn, &states, why) == -EBADMSG && !states.len);
   }
 }
 END_TEST
 
 START_TEST(state_of_a_newer_release_is_told_from_damage) {
-  ck_assert_int_eq(mlt_state_parse(mlt_str("{\"version\": 2}"), &ledgers, why),
+  ck_assert_int_eq(mlt_state_parse(mlt_str("{\"version\": 2}"), &states, why),
                    -EPROTO);
   ck_assert_str_eq(why, "version 2 is newer than this release's 1");
 }
 END_TEST
 
-Suite *state_suite(void) {
+SUITE(state) {
   TCase *tests = tcase_create("state");
   tcase_add_test(tests, state_survives_a_round_trip_through_its_file);
   tcase_add_test(tests, state_cut_at_any_byte_is_refused_whole);

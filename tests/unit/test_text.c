@@ -157,7 +157,7 @@ START_TEST(json_has_a_greatest_depth) {
 }
 END_TEST
 
-Suite *text_suite(void) {
+SUITE(text) {
   TCase *tests = tcase_create("text");
   ADD_LOOP(tests, text_is_made_valid_and_printable, texts);
   ADD_LOOP(tests, duration_has_a_fitting_unit, durations);

@@ -62,7 +62,7 @@ START_TEST(short_cut_changes_nothing) {
 }
 END_TEST
 
-Suite *values_suite(void) {
+SUITE(values) {
   TCase *tests = tcase_create("values");
   tcase_add_test(tests, short_cut_changes_nothing);
   return suite_of("values", tests);

@@ -1,6 +1,6 @@
 #include "world.h"
 
-#include "io/state.h"
+#include "report/state_file.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -57,7 +57,7 @@ void world_begin(void) {
   world.config.is_literal = true;
   world.config.interval_s = MINUTE; /* so that days pass quickly */
   world.config.patience_s = MINUTE;
-  world.config.rules[MLT_ALERT_CHECKPOINT].after_s = 5 * MINUTE;
+  world.config.alerts[MLT_ALERT_CHECKPOINT].after_s = 5 * MINUTE;
   world.config.is_alive = is_alive;
   strcpy(world.config.hosts[0], HOST);
 }
@@ -91,12 +91,12 @@ static void create_engine(void) {
   REQUIRE((world.engine = mlt_engine_create(&world.config, &world.output)));
   if (!world.state_file.len)
     return;
-  mlt_ledgers ledgers = {0};
+  mlt_saved_states states = {0};
   char why[MLT_WHY_SIZE];
   struct mlt_str saved = {world.state_file.at, world.state_file.len};
-  REQUIRE(mlt_state_parse(saved, &ledgers, why) == 0 && ledgers.len == 1);
-  REQUIRE(mlt_engine_restore(world.engine, ledgers.at, true));
-  mlt_state_clear(&ledgers);
+  REQUIRE(mlt_state_parse(saved, &states, why) == 0 && states.len == 1);
+  REQUIRE(mlt_engine_restore(world.engine, states.at, true));
+  mlt_state_clear(&states);
 }
 
 static void poll_now(void) {
@@ -113,13 +113,13 @@ void stop_collectd(void) {
   world.is_collectd_down = true;
   if (!world.engine)
     return;
-  struct mlt_ledger ledger = {.scope = "runs"};
-  REQUIRE(mlt_engine_save(world.engine, &ledger));
+  struct mlt_saved_state saved = {.scope = "runs"};
+  REQUIRE(mlt_engine_save(world.engine, &saved));
   free(world.state_file.at);
   FILE *file = open_memstream(&world.state_file.at, &world.state_file.len);
-  mlt_state_print(file, &(mlt_ledgers){&ledger, 1, 1});
+  mlt_state_print(file, &(mlt_saved_states){&saved, 1, 1});
   fclose(file);
-  mlt_ledger_clear(&ledger);
+  mlt_saved_state_clear(&saved);
   mlt_engine_free(world.engine);
   world.engine = NULL;
 }

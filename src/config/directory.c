@@ -1,0 +1,214 @@
+#include "config/directory.h"
+
+#include <errno.h>
+#include <float.h>
+#include <math.h>
+
+enum { PATIENCE_INTERVALS = 6, SAVE_INTERVALS = 30 };
+
+static void clear_pattern(struct mlt_pattern *pattern) {
+  if (pattern->regex)
+    regfree(pattern->regex);
+  free(pattern->regex);
+  free(pattern->text);
+}
+
+int mlt_patterns_add(mlt_patterns *patterns, const char *text, char *why,
+                     size_t why_size) {
+  size_t len = strlen(text);
+  bool is_regex = len > 2 && text[0] == '/' && text[len - 1] == '/';
+  struct mlt_pattern pattern = {
+      mlt_str_dup(is_regex ? (struct mlt_str){text + 1, len - 2}
+                           : mlt_str(text)),
+      is_regex ? malloc(sizeof(regex_t)) : NULL};
+  int status = !pattern.text || (is_regex && !pattern.regex) ||
+                       !MLT_RESERVE(*patterns, 1)
+                   ? -ENOMEM
+                   : 0;
+  int error = status == 0 && is_regex ? regcomp(pattern.regex, pattern.text,
+                                                REG_EXTENDED | REG_NOSUB)
+                                      : 0;
+  if (error) {
+    regerror(error, pattern.regex, why, why_size);
+    status = -EINVAL;
+  }
+  if (status < 0) {
+    free(pattern.regex);
+    free(pattern.text);
+    return status;
+  }
+  patterns->at[patterns->len++] = pattern;
+  return 0;
+}
+
+bool mlt_patterns_match(const mlt_patterns *patterns, const char *text) {
+  for (size_t i = 0; i < patterns->len; i++) {
+    const struct mlt_pattern *pattern = &patterns->at[i];
+    if ((pattern->regex ? regexec(pattern->regex, text, 0, NULL, 0)
+                        : strcmp(pattern->text, text)) == 0)
+      return true;
+  }
+  return false;
+}
+
+static void clear_patterns(mlt_patterns *patterns) {
+  for (size_t i = 0; i < patterns->len; i++)
+    clear_pattern(&patterns->at[i]);
+  free(patterns->at);
+}
+
+const char *mlt_alert_name(enum mlt_alert_kind kind) {
+  static const char *const names[MLT_ALERTS] = {
+      "stall",  "quiet",    "slowdown",  "nonfinite", "checkpoint",
+      "failed", "restarts", "retracing", "blind"};
+  return names[kind];
+}
+
+int mlt_sampler_set_limits(struct mlt_sampler_config *sampler,
+                           const double *limits, size_t len) {
+  if (len == 0 || len >= MLT_MAX_BUCKETS)
+    return -EINVAL;
+  for (size_t i = 0; i < len; i++)
+    if (!(fabs(limits[i]) < DBL_MAX) || (i && limits[i] <= limits[i - 1]))
+      return -EINVAL;
+  double *copy = calloc(len + 1, sizeof *copy);
+  if (!copy)
+    return -ENOMEM;
+  memcpy(copy, limits, len * sizeof *copy);
+  copy[len] = DBL_MAX;
+  free(sampler->limits);
+  sampler->limits = copy;
+  sampler->len = len + 1;
+  return 0;
+}
+
+int mlt_sampler_set_exponential(struct mlt_sampler_config *sampler,
+                                double scale, double growth, size_t len) {
+  double limits[MLT_MAX_BUCKETS];
+  if (!(scale > 0) || !(growth > 1) || len >= MLT_MAX_BUCKETS)
+    return -EINVAL;
+  /* By repeated multiplication, to round exactly as TensorFlow does. */
+  for (size_t i = 0; i < len; i++)
+    limits[i] = i ? limits[i - 1] * growth : scale;
+  return len ? mlt_sampler_set_limits(sampler, limits, len) : -EINVAL;
+}
+
+struct mlt_sampler_config *mlt_config_sampler(struct mlt_config *config,
+                                              const char *name) {
+  for (size_t i = 0; i < config->samplers.len; i++)
+    if (strcmp(config->samplers.at[i].name, name) == 0)
+      return &config->samplers.at[i];
+  struct mlt_sampler_config sampler = {.name = mlt_str_dup(mlt_str(name))};
+  if (sampler.name &&
+      mlt_sampler_set_exponential(&sampler, 0.001, 10, 6) == 0 &&
+      MLT_PUSH(config->samplers, sampler))
+    return &config->samplers.at[config->samplers.len - 1];
+  free(sampler.name);
+  free(sampler.limits);
+  return NULL;
+}
+
+int mlt_config_init(struct mlt_config *config, const char *path) {
+  struct mlt_str trimmed = mlt_str(path);
+  while (trimmed.len > 1 && mlt_str_ends(trimmed, "/"))
+    trimmed.len--;
+  *config = (struct mlt_config){
+      .path = mlt_str_dup(trimmed),
+      .interval_s = 10,
+      .retire_after_s = MLT_DEFAULT_RETIRE_S,
+      .patience_s = NAN,
+      .alerts = {[MLT_ALERT_STALL] = {true, 600, 5, 0},
+                 [MLT_ALERT_QUIET] = {false, NAN, NAN, 0},
+                 [MLT_ALERT_SLOWDOWN] = {true, 900, 1.5, 0},
+                 [MLT_ALERT_NONFINITE] = {true, 0, 0, 3},
+                 [MLT_ALERT_CHECKPOINT] = {true, NAN, 3, 0},
+                 [MLT_ALERT_FAILED] = {true, 0, 0, 0},
+                 [MLT_ALERT_RESTARTS] = {true, 3600, 0, 3},
+                 [MLT_ALERT_RETRACING] = {true, 3600, 0, 10},
+                 [MLT_ALERT_BLIND] = {true, NAN, 0, 0}},
+      .max = {.runs = 100000,
+              .directories = 500000,
+              .entries = 250000,
+              .depth = 32,
+              .files = 10000,
+              .tags = 5000,
+              .total_tags = 2000000,
+              .record_bytes = 32 << 20,
+              .line_bytes = 4 << 20,
+              .document_bytes = 64 << 20,
+              .debug_bytes = 256 << 20}};
+  return config->path && mlt_config_sampler(config, "step") &&
+                 mlt_config_sampler(config, "checkpoint") &&
+                 mlt_config_sampler(config, "tracing")
+             ? 0
+             : -ENOMEM;
+}
+
+static void unless_set(double *setting, double value) {
+  if (isnan(*setting))
+    *setting = value;
+}
+
+void mlt_config_complete(struct mlt_config *config) {
+  struct mlt_alert_settings *rules = config->alerts;
+  unless_set(&config->patience_s, PATIENCE_INTERVALS * config->interval_s);
+  unless_set(&rules[MLT_ALERT_QUIET].after_s, rules[MLT_ALERT_STALL].after_s);
+  unless_set(&rules[MLT_ALERT_QUIET].factor, rules[MLT_ALERT_STALL].factor);
+  unless_set(&rules[MLT_ALERT_CHECKPOINT].after_s,
+             SAVE_INTERVALS * config->interval_s);
+  unless_set(&rules[MLT_ALERT_BLIND].after_s, config->patience_s);
+}
+
+void mlt_config_clear(struct mlt_config *config) {
+  for (size_t i = 0; i < config->samplers.len; i++) {
+    free(config->samplers.at[i].name);
+    free(config->samplers.at[i].tag);
+    free(config->samplers.at[i].limits);
+  }
+  for (size_t i = 0; i < config->best_metrics.len; i++)
+    free(config->best_metrics.at[i].name);
+  for (size_t i = 0; i < config->other_instances.len; i++)
+    free(config->other_instances.at[i]);
+  clear_patterns(&config->tags);
+  clear_patterns(&config->runs);
+  clear_patterns(&config->nonfinite_ignored);
+  free(config->samplers.at);
+  free(config->best_metrics.at);
+  free(config->other_instances.at);
+  free(config->instance);
+  free(config->path);
+  *config = (struct mlt_config){0};
+}
+
+struct mlt_str mlt_config_root(const struct mlt_config *config) {
+  struct mlt_str root = mlt_str(config->path);
+  size_t plain = config->is_literal ? root.len : strcspn(root.at, "*?[");
+  if (plain == root.len)
+    return root;
+  const char *slash = memrchr(root.at, '/', plain);
+  root.len = !slash ? 0 : slash == root.at ? 1 : (size_t)(slash - root.at);
+  return root;
+}
+
+struct mlt_str mlt_config_base_name(const struct mlt_config *config) {
+  struct mlt_str name = mlt_str_base(mlt_config_root(config));
+  return name.len ? name : mlt_str("root");
+}
+
+bool mlt_config_selects_tag(const struct mlt_config *config, const char *tag) {
+  return !config->tags.len ||
+         mlt_patterns_match(&config->tags, tag) != config->ignore_selected;
+}
+
+/* "node1" is "node1.example.org", but that is not "node1.example.com". */
+static bool is_same_host(struct mlt_str a, struct mlt_str b) {
+  size_t len = MLT_MIN(a.len, b.len);
+  const struct mlt_str *longer = a.len > b.len ? &a : &b;
+  return len && strncasecmp(a.at, b.at, len) == 0 &&
+         (a.len == b.len || longer->at[len] == '.');
+}
+
+bool mlt_config_is_local(const struct mlt_config *config, struct mlt_str host) {
+  return is_same_host(mlt_str(config->hosts[0]), host) ||
+         is_same_host(mlt_str(config->hosts[1]), host);
+}

@@ -1,0 +1,118 @@
+/* The settings of one Directory. collectd-mltrain(5) describes each. */
+#ifndef MLT_CONFIG_H
+#define MLT_CONFIG_H
+#include "base/containers.h"
+#include "reader/facts.h"
+
+#include <regex.h>
+
+/* Exact texts and /regular expressions/, as in collectd's ignore lists. */
+struct mlt_pattern {
+  char *text;
+  regex_t *regex; /* or NULL */
+};
+typedef MLT_ARRAY(struct mlt_pattern) mlt_patterns;
+
+/* Returns 0, -ENOMEM, or -EINVAL with regcomp's complaint in `why`. */
+int mlt_patterns_add(mlt_patterns *patterns, const char *text, char *why,
+                     size_t why_size);
+bool mlt_patterns_match(const mlt_patterns *patterns, const char *text);
+
+enum mlt_alert_kind {
+  MLT_ALERT_STALL,
+  MLT_ALERT_QUIET,
+  MLT_ALERT_SLOWDOWN,
+  MLT_ALERT_NONFINITE,
+  MLT_ALERT_CHECKPOINT,
+  MLT_ALERT_FAILED,
+  MLT_ALERT_RESTARTS,
+  MLT_ALERT_RETRACING,
+  MLT_ALERT_BLIND,
+  MLT_ALERTS
+};
+const char *mlt_alert_name(enum mlt_alert_kind kind);
+
+enum { MLT_MAX_COUNT = 100, MLT_DEFAULT_RETIRE_S = 3600 };
+
+/* A retired job is looked at once in so many polls. */
+enum { MLT_RETIRED_STRIDE = 16 };
+
+/* A figure that an alert does not use is 0. One whose default follows from
+ * other settings is NaN until mlt_config_complete. */
+struct mlt_alert_settings {
+  bool enabled;
+  double after_s, factor;
+  size_t count;
+};
+
+enum {
+  MLT_SAMPLER_STEP,
+  MLT_SAMPLER_CHECKPOINT,
+  MLT_SAMPLER_TRACING,
+  MLT_BUILT_IN_SAMPLERS
+};
+enum { MLT_MAX_BUCKETS = 2048 };
+
+struct mlt_sampler_config {
+  char *name;
+  char *tag;      /* NULL for those built in, which come first */
+  double *limits; /* rising; the last is DBL_MAX */
+  size_t len;
+};
+
+struct mlt_best_metric {
+  char *name;
+  bool maximise;
+};
+
+struct mlt_limits {
+  size_t runs, directories, entries, depth, files, tags, total_tags;
+  size_t record_bytes, line_bytes, document_bytes, debug_bytes;
+};
+
+struct mlt_config {
+  char *path;
+  bool is_literal; /* else the path may have wildcards */
+  char *instance;  /* or NULL */
+  MLT_ARRAY(char *) other_instances;
+  double interval_s, retire_after_s;
+  /* How long a file may look broken before we believe it. */
+  double patience_s;
+  bool all_points, follow_symlinks, local_only, ignore_selected;
+  size_t shard, shards; /* from 1; 0 of 0 is everything */
+  mlt_patterns tags, runs, nonfinite_ignored;
+  MLT_ARRAY(struct mlt_best_metric) best_metrics;
+  MLT_ARRAY(struct mlt_sampler_config) samplers;
+  struct mlt_alert_settings alerts[MLT_ALERTS];
+  struct mlt_limits max;
+
+  /* What the outputs have a use for. */
+  bool wants_graphs, wants_calls, wants_trend;
+
+  /* This host: its own name, and the one that collectd goes by. */
+  char hosts[2][MLT_HOST_SIZE];
+  bool (*is_alive)(int64_t pid, uint32_t owner, double age_s);
+};
+
+/* Sets the defaults. Whatever it returns, mlt_config_clear is due. */
+int mlt_config_init(struct mlt_config *config, const char *path);
+/* Fills in the defaults that follow from other settings. */
+void mlt_config_complete(struct mlt_config *config);
+void mlt_config_clear(struct mlt_config *config);
+
+/* The sampler of this name, added with the default buckets if new; or NULL. */
+struct mlt_sampler_config *mlt_config_sampler(struct mlt_config *config,
+                                              const char *name);
+/* These return -EINVAL unless the limits are finite, rise and fit. */
+int mlt_sampler_set_limits(struct mlt_sampler_config *sampler,
+                           const double *limits, size_t len);
+int mlt_sampler_set_exponential(struct mlt_sampler_config *sampler,
+                                double scale, double growth, size_t len);
+
+/* The part of the path before the first wildcard, and its last name. */
+struct mlt_str mlt_config_root(const struct mlt_config *config);
+struct mlt_str mlt_config_base_name(const struct mlt_config *config);
+
+bool mlt_config_selects_tag(const struct mlt_config *config, const char *tag);
+bool mlt_config_is_local(const struct mlt_config *config, struct mlt_str host);
+#endif

@@ -1,0 +1,117 @@
+#include "reader/checkpoint.h"
+
+#include <math.h>
+
+enum { MAX_ENTRIES = 100000, MAX_DIRECTORIES = 4096, ZIP_END_BYTES = 22 };
+
+struct mlt_checkpoint_info
+mlt_checkpoint_here(const struct mlt_reading *reading) {
+  bool is_file = reading->file_stat->type == MLT_REGULAR;
+  return (struct mlt_checkpoint_info){
+      .path = reading->path,
+      .step = MLT_NO_STEP,
+      .row_step = MLT_NO_STEP,
+      .time = reading->file_stat->modified,
+      .bytes = is_file ? reading->file_stat->size : 0};
+}
+
+struct measuring {
+  struct mlt_reading *reading;
+  MLT_ARRAY(const char *) directories;
+  size_t current;
+  uint64_t bytes;
+  double newest;
+  void (*notice)(void *context, const char *name);
+  void *context;
+};
+
+static int add_directory(struct measuring *measuring, const char *path) {
+  struct mlt_arena *arena = measuring->reading->scratch;
+  if (measuring->directories.len == MAX_DIRECTORIES)
+    return -E2BIG;
+  if (MLT_APPEND(arena, measuring->directories) < 0)
+    return -ENOMEM;
+  return mlt_keep_text(arena, mlt_str(path), &MLT_LAST(measuring->directories));
+}
+
+static int measure_entry(void *context, const char *name,
+                         enum mlt_file_type type) {
+  struct measuring *measuring = context;
+  const char *parent = measuring->directories.at[measuring->current];
+  char path[PATH_MAX];
+  struct mlt_file_stat file_stat;
+  if (measuring->notice && measuring->current == 0)
+    measuring->notice(measuring->context, name);
+  if (!mlt_path_join(path, mlt_str(parent), name))
+    return 0;
+  if (type == MLT_DIRECTORY)
+    return add_directory(measuring, path);
+  if (type == MLT_REGULAR &&
+      mlt_root_stat(measuring->reading->root, path, &file_stat) == 0) {
+    measuring->bytes += file_stat.size;
+    measuring->newest = fmax(measuring->newest, file_stat.modified);
+  }
+  return 0;
+}
+
+int mlt_checkpoint_measure(struct mlt_reading *reading,
+                           struct mlt_checkpoint_info *info,
+                           void (*notice)(void *context, const char *name),
+                           void *context) {
+  struct measuring measuring = {
+      .reading = reading, .newest = NAN, .notice = notice, .context = context};
+  int64_t status = add_directory(&measuring, info->path);
+  size_t left = MAX_ENTRIES;
+  for (; status >= 0 && measuring.current < measuring.directories.len;
+       measuring.current++) {
+    status = mlt_root_list(reading->root,
+                           measuring.directories.at[measuring.current], left,
+                           measure_entry, &measuring);
+    if (status == -ENOENT && measuring.current > 0)
+      status = 0;
+    left -= status > 0 ? (size_t)status : 0;
+  }
+  if (status == -E2BIG)
+    return mlt_refuse(reading,
+                      "over %d files or %d directories in a checkpoint",
+                      MAX_ENTRIES, MAX_DIRECTORIES);
+  info->bytes = measuring.bytes;
+  if (!isnan(measuring.newest))
+    info->time = measuring.newest;
+  return status < 0 ? (int)status : 0;
+}
+
+int mlt_reading_load(struct mlt_reading *reading, const char *name,
+                     size_t max_bytes, bool from_end, struct mlt_str *text) {
+  char path[PATH_MAX];
+  if (name && !mlt_path_join(path, mlt_str(reading->path), name))
+    return -ENAMETOOLONG;
+  int status =
+      mlt_root_load(reading->root, name ? path : reading->path, max_bytes,
+                    from_end, reading->buffer, &reading->loaded);
+  *text = status < 0
+              ? mlt_str("")
+              : (struct mlt_str){reading->buffer->at, reading->buffer->len};
+  return status;
+}
+
+int mlt_checkpoint_check_zip(struct mlt_reading *reading,
+                             struct mlt_checkpoint_info *info) {
+  struct mlt_str end;
+  int status = mlt_reading_load(reading, NULL, 1024, true, &end);
+  if (end.len >= ZIP_END_BYTES &&
+      memmem(end.at, end.len - ZIP_END_BYTES + 4, "PK\5\6", 4))
+    info->completeness = MLT_COMPLETE;
+  return status;
+}
+
+int mlt_reading_path_beside(struct mlt_reading *reading, struct mlt_str name,
+                            const char **path) {
+  char base[NAME_MAX + 1], joined[PATH_MAX];
+  name = mlt_str_base(name);
+  mlt_str_copy(base, sizeof base, name);
+  if (strlen(base) != name.len || strspn(base, ".") == name.len ||
+      !mlt_path_join(joined, mlt_path_parent(reading->path), base))
+    return mlt_refuse(reading, "a checkpoint's name is no file name");
+  return mlt_keep_text(reading->scratch, mlt_str(joined), path);
+}

@@ -1,0 +1,30 @@
+/* What the readers of checkpoints share. */
+#ifndef MLT_READER_CHECKPOINT_H
+#define MLT_READER_CHECKPOINT_H
+#include "reader/list.h"
+
+/* A partial checkpoint at the reading's path, with no step. */
+struct mlt_checkpoint_info
+mlt_checkpoint_here(const struct mlt_reading *reading);
+
+/* Sets the size and time of the directory at save->path from the files within.
+ * `notice`, unless NULL, is told each name directly inside it. */
+int mlt_checkpoint_measure(struct mlt_reading *reading,
+                           struct mlt_checkpoint_info *info,
+                           void (*notice)(void *context, const char *name),
+                           void *context);
+
+/* Loads the start or end of the reading's file, or of `name` inside the
+ * reading's directory. The text lasts until the next load. */
+int mlt_reading_load(struct mlt_reading *reading, const char *name,
+                     size_t max_bytes, bool from_end, struct mlt_str *text);
+
+/* A zip file is whole once its end record is there. */
+int mlt_checkpoint_check_zip(struct mlt_reading *reading,
+                             struct mlt_checkpoint_info *info);
+
+/* The path of `name` beside the reading's file, in the scratch arena. Only its
+ * base name is used, so no file's content can lead elsewhere. */
+int mlt_reading_path_beside(struct mlt_reading *reading, struct mlt_str name,
+                            const char **path);
+#endif

@@ -1,0 +1,265 @@
+/* The job's own snapshot, mltrain.HOST.PID.json. docs/hook.md has the format,
+ * which every later release must be able to read. */
+#include "reader/list.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#define PREFIX "mltrain."
+#define SUFFIX ".json"
+#define CELL "samplers/[]"
+enum { VERSION = 1, MAX_FRAMES = 1000 };
+
+typedef MLT_ARRAY(struct mlt_stack_frame) frame_list;
+typedef MLT_ARRAY(double) number_list;
+
+struct snapshot {
+  struct mlt_reading *reading;
+  int64_t version;
+  double time;
+  struct mlt_writer writer;
+  enum mlt_outcome outcome;
+  const char *exception;
+  frame_list raised, standing;
+
+  MLT_ARRAY(struct mlt_sampler_reading) cells;
+  struct mlt_sampler_reading
+      cell; /* the one being read, with these three lists */
+  MLT_ARRAY(struct mlt_label) labels;
+  number_list limits, counts;
+  const char *flaw; /* of a cell that was left out */
+};
+
+static struct mlt_writer writer_in_name(struct mlt_str name) {
+  struct mlt_writer writer = {mlt_str(""), 0, NAN};
+  if (name.len <= strlen(PREFIX SUFFIX) || !mlt_str_starts(name, PREFIX) ||
+      !mlt_str_ends(name, SUFFIX))
+    return writer;
+  struct mlt_str middle = {name.at + strlen(PREFIX),
+                           name.len - strlen(PREFIX SUFFIX)};
+  const char *dot = memrchr(middle.at, '.', middle.len);
+  if (!dot)
+    return writer;
+  struct mlt_str rest = mlt_str_from(middle, (size_t)(dot - middle.at) + 1);
+  int64_t pid = mlt_str_digits(&rest);
+  if (pid > 0 && rest.len == 0) {
+    writer.host = (struct mlt_str){middle.at, (size_t)(dot - middle.at)};
+    writer.pid = pid;
+  }
+  return writer;
+}
+
+static bool matches(struct mlt_str name, enum mlt_file_type type) {
+  return type != MLT_DIRECTORY && writer_in_name(name).pid > 0;
+}
+
+/* `key` is what follows "frames/[]". A frame is [file, line, function, code].
+ */
+static int visit_frame(struct mlt_arena *arena, frame_list *frames,
+                       struct mlt_str key, const struct mlt_json_item *item) {
+  if (key.len == 0 && item->type == MLT_JSON_ARRAY) {
+    if (frames->len == MAX_FRAMES) /* the innermost matter most */
+      memmove(frames->at, frames->at + 1, --frames->len * sizeof *frames->at);
+    if (MLT_APPEND(arena, *frames) < 0)
+      return -ENOMEM;
+    MLT_LAST(*frames) = (struct mlt_stack_frame){"", "", "", 0};
+  }
+  if (!mlt_str_is(key, "/[]") || !frames->len || item->index > 3)
+    return 0;
+  struct mlt_stack_frame *frame = &MLT_LAST(*frames);
+  const char **texts[] = {&frame->file, NULL, &frame->function, &frame->code};
+  int64_t line;
+  if (item->index == 1 && mlt_json_integer(item, &line))
+    frame->line = (int)MLT_MAX(0, MLT_MIN(line, INT32_MAX));
+  return item->index != 1 && item->type == MLT_JSON_STRING
+             ? mlt_keep_text(arena, item->text, texts[item->index])
+             : 0;
+}
+
+static int by_key(const void *a, const void *b) {
+  return strcmp(((const struct mlt_label *)a)->key,
+                ((const struct mlt_label *)b)->key);
+}
+
+static const char *flaw_of(const struct snapshot *snapshot) {
+  const number_list *limits = &snapshot->limits, *counts = &snapshot->counts;
+  if (!snapshot->cell.name)
+    return "no name";
+  if (!(snapshot->cell.num >= 0) || isinf(snapshot->cell.num))
+    return "no num";
+  if (!limits->len || limits->len != counts->len)
+    return "bucket and bucket_limit of different lengths";
+  for (size_t i = 0; i < limits->len; i++) {
+    if (!(limits->at[i] > (i ? limits->at[i - 1] : -INFINITY)))
+      return "limits that do not rise";
+    if (!(counts->at[i] >= 0) || isinf(counts->at[i]))
+      return "a bucket that is no count";
+  }
+  return NULL;
+}
+
+static int end_cell(struct snapshot *snapshot) {
+  const char *flaw = flaw_of(snapshot);
+  if (flaw) {
+    snapshot->flaw = flaw;
+  } else {
+    if (MLT_APPEND(snapshot->reading->scratch, snapshot->cells) < 0)
+      return -ENOMEM;
+    MLT_SORT(snapshot->labels, by_key);
+    struct mlt_sampler_reading *cell = &MLT_LAST(snapshot->cells);
+    *cell = snapshot->cell;
+    cell->labels = snapshot->labels.at;
+    cell->label_count = snapshot->labels.len;
+    cell->limits = snapshot->limits.at;
+    cell->counts = snapshot->counts.at;
+    cell->len = snapshot->limits.len;
+  }
+  snapshot->cell = (struct mlt_sampler_reading){0};
+  snapshot->limits = snapshot->counts = (number_list){0};
+  memset(&snapshot->labels, 0, sizeof snapshot->labels);
+  return 0;
+}
+
+static int visit_cell(struct snapshot *snapshot, struct mlt_str key,
+                      const struct mlt_json_item *item) {
+  struct mlt_arena *arena = snapshot->reading->scratch;
+  struct mlt_sampler_reading *cell = &snapshot->cell;
+  const struct {
+    const char *key;
+    double *value;
+  } figures[] = {{"/num", &cell->num},
+                 {"/sum", &cell->sum},
+                 {"/sum_squares", &cell->sum_squares},
+                 {"/min", &cell->min},
+                 {"/max", &cell->max}};
+  if (key.len == 0)
+    return item->type == MLT_JSON_END ? end_cell(snapshot) : 0;
+  number_list *list = mlt_str_is(key, "/bucket/[]")         ? &snapshot->counts
+                      : mlt_str_is(key, "/bucket_limit/[]") ? &snapshot->limits
+                                                            : NULL;
+  if (list) {
+    if (MLT_APPEND(arena, *list) < 0)
+      return -ENOMEM;
+    MLT_LAST(*list) = mlt_json_number(item);
+  } else if (mlt_str_is(key, "/name") && item->type == MLT_JSON_STRING) {
+    return mlt_keep_text(arena, item->text, &cell->name);
+  } else if (mlt_str_starts(key, "/labels/") && item->type <= MLT_JSON_STRING) {
+    if (MLT_APPEND(arena, snapshot->labels) < 0 ||
+        mlt_keep_text(arena, item->text, &MLT_LAST(snapshot->labels).value) < 0)
+      return -ENOMEM;
+    return mlt_keep_text(arena, mlt_str_from(key, strlen("/labels/")),
+                         &MLT_LAST(snapshot->labels).key);
+  }
+  for (size_t i = 0; i < MLT_LEN(figures); i++)
+    if (mlt_str_is(key, figures[i].key))
+      *figures[i].value = mlt_json_number(item);
+  return 0;
+}
+
+static double time_or(const struct mlt_json_item *item, double otherwise) {
+  return isfinite(mlt_json_number(item)) ? mlt_json_number(item) : otherwise;
+}
+
+static int take_state(struct snapshot *snapshot, struct mlt_str state) {
+  snapshot->outcome = mlt_str_is(state, "finished") ? MLT_OUTCOME_FINISHED
+                      : mlt_str_is(state, "failed") ? MLT_OUTCOME_FAILED
+                                                    : MLT_OUTCOME_RUNNING;
+  if (snapshot->outcome != MLT_OUTCOME_RUNNING || !state.len ||
+      mlt_str_is(state, "running"))
+    return 0;
+  return mlt_refuse(snapshot->reading,
+                    "its state is not running, finished or failed");
+}
+
+static int visit(void *context, const struct mlt_json_item *item) {
+  static const char raised[] = "exception/frames/[]";
+  static const char standing[] = "stacks/[]/frames/[]";
+  struct snapshot *snapshot = context;
+  struct mlt_arena *arena = snapshot->reading->scratch;
+  struct mlt_str path = item->path;
+  if (mlt_str_starts(path, CELL))
+    return visit_cell(snapshot, mlt_str_from(path, strlen(CELL)), item);
+  if (mlt_str_starts(path, raised))
+    return visit_frame(arena, &snapshot->raised,
+                       mlt_str_from(path, strlen(raised)), item);
+  if (mlt_str_starts(path, standing))
+    return visit_frame(arena, &snapshot->standing,
+                       mlt_str_from(path, strlen(standing)), item);
+  if (mlt_str_is(path, "stacks/[]") && item->index > 0)
+    return MLT_JSON_SKIP; /* the main thread comes first */
+  if (mlt_json_is(item, MLT_JSON_STRING, "exception/text"))
+    return mlt_keep_text(arena, item->text, &snapshot->exception);
+  if (mlt_str_is(path, "version"))
+    mlt_json_integer(item, &snapshot->version);
+  else if (mlt_str_is(path, "time"))
+    snapshot->time = time_or(item, snapshot->time);
+  else if (mlt_str_is(path, "started"))
+    snapshot->writer.since = time_or(item, NAN);
+  else if (mlt_str_is(path, "state"))
+    return take_state(snapshot, item->text);
+  return 0;
+}
+
+static int observe_stack(const struct snapshot *snapshot, enum mlt_cause cause,
+                         const frame_list *frames, const char *exception) {
+  struct mlt_traceback *traceback = mlt_traceback_create(cause);
+  bool built = traceback &&
+               mlt_keep_text(traceback->arena, mlt_str(exception),
+                             &traceback->exception) == 0 &&
+               mlt_traceback_set_origin(
+                   traceback, (struct mlt_stack){frames->at, frames->len});
+  if (built) {
+    traceback->time = snapshot->time;
+    traceback->id = mlt_hash_text(
+        mlt_hash_text(MLT_HASH_START, snapshot->reading->name), exception);
+    struct mlt_observer *observer = snapshot->reading->observer;
+    observer->traceback(observer, traceback);
+  }
+  mlt_traceback_release(traceback);
+  return built ? 0 : -ENOMEM;
+}
+
+static int read_snapshot(struct mlt_reading *reading,
+                         const struct mlt_record *record) {
+  struct snapshot snapshot = {.reading = reading,
+                              .time = reading->file_stat->modified,
+                              .writer = writer_in_name(mlt_str(reading->name)),
+                              .outcome = MLT_OUTCOME_RUNNING};
+  int status = mlt_walk_document(reading, record->data, visit, &snapshot);
+  if (status < 0)
+    return status;
+  if (snapshot.version < 1)
+    return mlt_refuse(reading, "it has no whole number as its version");
+  if (snapshot.version > VERSION)
+    return mlt_refuse(reading,
+                      "version %" PRId64 " is newer than this release's %d",
+                      snapshot.version, VERSION);
+
+  /* No record is observed, since a heartbeat is not progress. */
+  struct mlt_observer *observer = reading->observer;
+  if (isnan(snapshot.writer.since))
+    snapshot.writer.since = snapshot.time;
+  observer->writer(observer, &snapshot.writer);
+  /* The job's writers may flush a little after its last snapshot. */
+  observer->ending(observer, &(struct mlt_ending){snapshot.outcome, MLT_NO_STEP,
+                                                  snapshot.time + 5});
+  for (size_t i = 0; i < snapshot.cells.len; i++)
+    observer->cell(observer, &snapshot.cells.at[i]);
+  if (snapshot.exception)
+    status = observe_stack(&snapshot, MLT_CAUSE_EXCEPTION, &snapshot.raised,
+                           snapshot.exception);
+  else if (snapshot.standing.len)
+    status = observe_stack(&snapshot, MLT_CAUSE_STALL, &snapshot.standing, "");
+  if (status == 0 && snapshot.flaw)
+    return mlt_refuse(reading, "a sampler has %s", snapshot.flaw);
+  return status;
+}
+
+const struct mlt_reader mlt_reader_snapshot = {
+    .name = "job snapshot",
+    .framing = MLT_DOCUMENT,
+    .max_bytes = 8 << 20,
+    .matches = matches,
+    .read = read_snapshot,
+    .writer_in_name = writer_in_name,
+};

@@ -1,0 +1,226 @@
+/* The Hugging Face Trainer: checkpoint-STEP directories, and the
+ * trainer_state.json that completes each and holds every row so far. */
+#include "reader/checkpoint.h"
+
+#include <math.h>
+
+#define STATE_FILE "trainer_state.json"
+#define ROW "log_history/[]"
+enum { ROWS_PER_STEP = 16 };
+
+struct row {
+  int64_t step;
+  size_t first, count; /* in `metrics` */
+};
+
+struct state {
+  struct mlt_reading *reading;
+  int64_t global_step, max_steps;
+  bool has_history, has_ended;
+  double best_value;
+  const char *best_name;
+  mlt_metrics metrics;
+  MLT_ARRAY(struct row) rows;
+};
+
+static int64_t step_in(struct mlt_str name) {
+  if (!mlt_str_starts(name, "checkpoint-"))
+    return -1;
+  struct mlt_str rest = mlt_str_from(name, strlen("checkpoint-"));
+  int64_t step = mlt_str_digits(&rest);
+  return rest.len ? -1 : step;
+}
+
+static bool matches_checkpoint(struct mlt_str name, enum mlt_file_type type) {
+  return type == MLT_DIRECTORY && step_in(name) >= 0;
+}
+
+static bool matches_state(struct mlt_str name, enum mlt_file_type type) {
+  return type != MLT_DIRECTORY && mlt_str_is(name, STATE_FILE);
+}
+
+/* The newest first: after a resume, its history is the one that counts. */
+static int64_t rank(struct mlt_str name) { return -step_in(name); }
+
+static int visit_row(struct state *state, const struct mlt_json_item *item) {
+  struct mlt_arena *arena = state->reading->scratch;
+  if (item->depth > 2) {
+    struct mlt_str key = mlt_str_from(item->path, strlen(ROW "/"));
+    state->has_ended |= mlt_str_is(key, "train_runtime");
+    if (!mlt_str_is(key, "step"))
+      return mlt_keep_metric(arena, &state->metrics, key, item);
+    mlt_json_integer(item, &MLT_LAST(state->rows).step);
+    return MLT_JSON_SKIP;
+  }
+  if (item->type == MLT_JSON_OBJECT) {
+    if (MLT_APPEND(arena, state->rows) < 0)
+      return -ENOMEM;
+    MLT_LAST(state->rows) = (struct row){-1, state->metrics.len, 0};
+    return 0;
+  }
+  if (item->type != MLT_JSON_END || MLT_LAST(state->rows).step < 0)
+    return mlt_refuse(state->reading,
+                      "a row of log_history has no whole number as its step");
+  MLT_LAST(state->rows).count =
+      state->metrics.len - MLT_LAST(state->rows).first;
+  return 0;
+}
+
+static int visit(void *context, const struct mlt_json_item *item) {
+  struct state *state = context;
+  if (item->depth == 1 && mlt_str_starts(item->path, "log_history")) {
+    bool is_history = mlt_json_is(item, MLT_JSON_ARRAY, "log_history");
+    state->has_history |= is_history;
+    return is_history ? 0 : MLT_JSON_SKIP;
+  }
+  if (mlt_str_starts(item->path, ROW))
+    return visit_row(state, item);
+  if (mlt_str_is(item->path, "global_step"))
+    mlt_json_integer(item, &state->global_step);
+  else if (mlt_str_is(item->path, "max_steps"))
+    mlt_json_integer(item, &state->max_steps);
+  else if (mlt_str_is(item->path, "best_metric"))
+    state->best_value = mlt_json_number(item);
+  else if (mlt_json_is(item, MLT_JSON_STRING, "best_model_checkpoint"))
+    return mlt_keep_text(state->reading->scratch, mlt_str_base(item->text),
+                         &state->best_name);
+  else if (mlt_str_is(item->path, "stateful_callbacks/TrainerControl/args/"
+                                  "should_training_stop"))
+    state->has_ended |= mlt_json_number(item) == 1;
+  return 0;
+}
+
+static int parse(struct mlt_reading *reading, struct mlt_str text,
+                 struct state *state) {
+  *state =
+      (struct state){.reading = reading, .global_step = -1, .best_value = NAN};
+  int status = mlt_walk_document(reading, text, visit, state);
+  if (status == 0 && (state->global_step < 0 || !state->has_history))
+    return mlt_refuse(reading, "it has no %s",
+                      state->has_history ? "whole number as its global_step"
+                                         : "log_history list");
+  return status;
+}
+
+/* Positions follow steps, which stay the same from one file to the next. */
+static uint64_t position_of(int64_t step) {
+  return (uint64_t)MLT_MIN(step, INT64_C(1) << 48) * ROWS_PER_STEP;
+}
+
+static void observe_history(const struct state *state, double time) {
+  struct mlt_observer *history = state->reading->history;
+  if (!history->history(history, position_of(state->global_step), time))
+    return;
+  uint64_t next = 0;
+  for (size_t i = 0; i < state->rows.len; i++) {
+    const struct row *row = &state->rows.at[i];
+    next = MLT_MAX(next, position_of(row->step));
+    history->record(history, next++, NAN);
+    if (row->count)
+      mlt_observe_metrics(history, &state->metrics.at[row->first], row->count,
+                          row->step, NAN);
+  }
+  bool finished = state->has_ended || (state->max_steps > 0 &&
+                                       state->global_step >= state->max_steps);
+  /* The time is the storage's, so allow for the trainer's clock to differ. */
+  history->ending(
+      history,
+      &(struct mlt_ending){finished ? MLT_OUTCOME_FINISHED : MLT_OUTCOME_NONE,
+                           state->global_step, time + 600});
+}
+
+static int read_state(struct mlt_reading *reading,
+                      const struct mlt_record *record) {
+  struct state state;
+  int status = parse(reading, record->data, &state);
+  if (status == 0)
+    observe_history(&state, reading->file_stat->modified);
+  return status;
+}
+
+/* Training and evaluation are separate rows of one step. The file does not say
+ * which metric is judged, but it gives the best value. */
+static int describe(const struct state *state,
+                    struct mlt_checkpoint_info *info) {
+  mlt_metrics own = {0};
+  for (size_t i = 0; i < state->rows.len; i++) {
+    const struct row *row = &state->rows.at[i];
+    for (size_t k = row->first; k < row->first + row->count; k++) {
+      const struct mlt_metric *metric = &state->metrics.at[k];
+      if (!info->best.metric && state->best_name &&
+          metric->value == state->best_value &&
+          mlt_str_starts(mlt_str(metric->name), "eval_"))
+        info->best.metric = metric->name;
+      if (row->step != state->global_step)
+        continue;
+      if (MLT_APPEND(state->reading->scratch, own) < 0)
+        return -ENOMEM;
+      MLT_LAST(own) = *metric;
+    }
+  }
+  info->completeness = MLT_COMPLETE;
+  info->step = state->global_step;
+  info->best.name = state->best_name;
+  info->metrics = own.at;
+  info->metric_count = own.len;
+  return 0;
+}
+
+static void notice(void *context, const char *name) {
+  struct mlt_checkpoint_info *info = context;
+  if (!strcmp(name, "training_args.bin") || !strcmp(name, STATE_FILE))
+    info->is_doubtful = false;
+}
+
+/* A state that is too long to read can still be seen to have its end. */
+static int load_state(struct mlt_reading *reading,
+                      struct mlt_checkpoint_info *info, struct state *state) {
+  struct mlt_str text;
+  int status = mlt_reading_load(reading, STATE_FILE,
+                                reading->max_document_bytes + 1, true, &text);
+  if (status < 0 || text.len <= reading->max_document_bytes)
+    return status < 0 ? status : parse(reading, text, state);
+  if (mlt_str_ends(mlt_str_trim(text), "\n}"))
+    info->completeness = MLT_COMPLETE;
+  return mlt_refuse(reading, "longer than MaxDocumentBytes");
+}
+
+static int inspect(struct mlt_reading *reading,
+                   const struct mlt_record *record) {
+  (void)record;
+  struct mlt_checkpoint_info info = mlt_checkpoint_here(reading);
+  struct state state = {.reading = reading};
+  int status = load_state(reading, &info, &state);
+  if (status == -EBADMSG) {
+    char cause[MLT_WHY_SIZE];
+    memcpy(cause, reading->why, sizeof cause);
+    mlt_refuse(reading, STATE_FILE ": %s", cause);
+  }
+
+  info.step = step_in(mlt_str(reading->name));
+  info.is_doubtful = true; /* other trainers use this name, and no state file */
+  int measured = mlt_checkpoint_measure(reading, &info, notice, &info);
+  if (measured < 0)
+    return measured;
+  if (status == 0 && (status = describe(&state, &info)) == 0)
+    observe_history(&state, reading->loaded.modified);
+  reading->observer->checkpoints(reading->observer, &info, 1);
+  return status == -ENOENT ? 0 : status;
+}
+
+const struct mlt_reader mlt_reader_hf_checkpoint = {
+    .name = "Hugging Face checkpoint",
+    .framing = MLT_INSPECTED,
+    .is_cumulative = true,
+    .matches = matches_checkpoint,
+    .read = inspect,
+    .rank = rank,
+};
+
+const struct mlt_reader mlt_reader_hf_state = {
+    .name = "Hugging Face trainer state",
+    .framing = MLT_DOCUMENT,
+    .is_cumulative = true,
+    .matches = matches_state,
+    .read = read_state,
+};

@@ -1,0 +1,88 @@
+/* TensorBoard event files. */
+#include "reader/tensorboard/event_decode.h"
+#include "reader/tensorboard/event_scan.h"
+
+#include <math.h>
+
+static bool matches(struct mlt_str name, enum mlt_file_type type) {
+  return type != MLT_DIRECTORY && strstr(name.at, "tfevents") &&
+         !mlt_str_ends(name, ".profile-empty");
+}
+
+/* events.out.tfevents.TIME.HOST, perhaps with .PID.COUNTER and a suffix. The
+ * host may have dots of its own. */
+static struct mlt_writer writer_in_name(struct mlt_str name) {
+  struct mlt_writer writer = {mlt_str(""), 0, NAN};
+  const char *stem = strstr(name.at, "tfevents.");
+  struct mlt_str rest = mlt_str(stem ? stem + strlen("tfevents.") : "");
+  int64_t time = mlt_str_digits(&rest);
+  if (time < 0 || !mlt_str_starts(rest, "."))
+    return writer;
+  writer.since = (double)time;
+  writer.host = mlt_str_from(rest, 1);
+  for (const char *dot = strchr(writer.host.at, '.'); dot;
+       dot = strchr(dot + 1, '.')) {
+    rest = mlt_str(dot + 1);
+    int64_t pid = mlt_str_digits(&rest);
+    if (pid > 0 && rest.at[0] == '.' && rest.at[1] >= '0' &&
+        rest.at[1] <= '9') {
+      writer.host.len = (size_t)(dot - writer.host.at);
+      writer.pid = pid;
+      break;
+    }
+  }
+  return writer;
+}
+
+static enum mlt_need peek(struct mlt_reading *reading,
+                          const struct mlt_record *head, uint64_t len) {
+  struct mlt_observer *observer = reading->observer;
+  struct mlt_str tag;
+  enum mlt_event_head what = mlt_event_head(head->data, len, &tag);
+  if (what == MLT_HEAD_GRAPH)
+    return MLT_NEED_HEAD;
+  if (what == MLT_HEAD_UNCLEAR ||
+      (what == MLT_HEAD_ONE_VALUE && !observer->ignores(observer, tag)))
+    return MLT_NEED_ALL;
+  /* It shows that the job is writing. Unverified, it can show no more. */
+  observer->record(observer, head->position, NAN);
+  return MLT_NEED_NOTHING;
+}
+
+__attribute__((noinline)) static int read_any(struct mlt_reading *reading,
+                                              const struct mlt_record *record) {
+  struct mlt_observer *observer = reading->observer;
+  if (record->end == MLT_RECORD_HEAD_ONLY) {
+    observer->record(observer, record->position, NAN);
+    observer->run_graph(observer);
+    return 0;
+  }
+  struct mlt_value values[MLT_SCAN_MAX_VALUES];
+  size_t count = mlt_event_scan(record->data, values);
+  if (count == 0)
+    return mlt_event_decode(reading, record);
+  observer->record(observer, record->position, values[0].time);
+  for (size_t i = 0; i < count; i++)
+    observer->value(observer, &values[i]);
+  return 0;
+}
+
+static int read_event(struct mlt_reading *reading,
+                      const struct mlt_record *record) {
+  struct mlt_value value;
+  if (record->end != MLT_RECORD_COMPLETE ||
+      !mlt_event_scan_usual(record->data, &value))
+    return read_any(reading, record);
+  reading->observer->lone_value(reading->observer, record->position, &value);
+  return 0;
+}
+
+const struct mlt_reader mlt_reader_events = {
+    .name = "TensorBoard events",
+    .framing = MLT_RECORDS,
+    .is_events = true,
+    .matches = matches,
+    .read = read_event,
+    .peek = peek,
+    .writer_in_name = writer_in_name,
+};

@@ -1,0 +1,219 @@
+#include "report/state_file.h"
+
+#include "io/root.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <math.h>
+#include <unistd.h>
+
+enum { MAX_STATE_BYTES = 1 << 30 };
+
+struct parsing {
+  mlt_saved_states *states;
+  int64_t version;
+};
+
+void mlt_state_clear(mlt_saved_states *states) {
+  for (size_t i = 0; i < states->len; i++)
+    mlt_saved_state_clear(&states->at[i]);
+  free(states->at);
+  *states = (mlt_saved_states){0};
+}
+
+static int take_hex(const struct mlt_json_item *item, uint64_t *out) {
+  char text[17], *end;
+  mlt_str_copy(text, sizeof text, item->text);
+  *out = strtoull(text, &end, 16);
+  return item->text.len == 16 && end == text + 16 ? 0 : -EINVAL;
+}
+
+static int take_name(const struct mlt_json_item *item, char *out, size_t size) {
+  static const char safe[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                             "abcdefghijklmnopqrstuvwxyz0123456789_-";
+  mlt_str_copy(out, size, item->text);
+  return strspn(out, safe) == item->text.len ? 0 : -EINVAL;
+}
+
+static double finite_or_zero(double time) { return isfinite(time) ? time : 0; }
+
+static int take_position(struct mlt_saved_position *position,
+                         struct mlt_str key, const struct mlt_json_item *item) {
+  int64_t whole = 0;
+  mlt_json_integer(item, &whole);
+  if (mlt_str_is(key, "file"))
+    return take_hex(item, &position->file);
+  if (mlt_str_is(key, "identity"))
+    return take_hex(item, &position->position.identity);
+  if (mlt_str_is(key, "position"))
+    position->position.position = (uint64_t)whole;
+  else if (mlt_str_is(key, "count"))
+    position->position.count = (uint64_t)whole;
+  else if (mlt_str_is(key, "time"))
+    position->position.time = finite_or_zero(mlt_json_number(item));
+  return 0;
+}
+
+static int take_open(struct mlt_open_alert *open, struct mlt_str key,
+                     const struct mlt_json_item *item) {
+  if (mlt_str_is(key, "job"))
+    return take_name(item, open->job, sizeof open->job);
+  if (mlt_str_is(key, "run"))
+    return take_name(item, open->run, sizeof open->run);
+  if (mlt_str_is(key, "alert"))
+    return take_name(item, open->alert, sizeof open->alert);
+  int64_t severity;
+  if (mlt_str_is(key, "severity") && mlt_json_integer(item, &severity))
+    open->severity = severity >= 2 ? 2 : severity >= 1;
+  return 0;
+}
+
+static int take_in_state(struct mlt_saved_state *saved, struct mlt_str path,
+                         const struct mlt_json_item *item) {
+  bool pushed = true;
+  if (mlt_str_is(path, "scope"))
+    return take_name(item, saved->scope, sizeof saved->scope);
+  if (mlt_str_starts(path, "marks/[]/") && saved->delivered.len)
+    return take_position(&saved->delivered.at[saved->delivered.len - 1],
+                         mlt_str_base(path), item);
+  if (mlt_str_starts(path, "open/[]/") && saved->open.len)
+    return take_open(&saved->open.at[saved->open.len - 1], mlt_str_base(path),
+                     item);
+  if (mlt_str_is(path, "time")) {
+    saved->time = finite_or_zero(mlt_json_number(item));
+  } else if (mlt_str_is(path, "marks/[]")) {
+    pushed = MLT_PUSH(saved->delivered, (struct mlt_saved_position){0});
+  } else if (mlt_str_is(path, "open/[]")) {
+    pushed = MLT_PUSH(saved->open, (struct mlt_open_alert){0});
+  } else if (mlt_str_is(path, "acknowledged/[]")) {
+    uint64_t id;
+    if (take_hex(item, &id) < 0)
+      return -EINVAL;
+    pushed = MLT_PUSH(saved->acknowledged, id);
+  }
+  return pushed ? 0 : -ENOMEM;
+}
+
+static int visit(void *context, const struct mlt_json_item *item) {
+  static const char inside[] = "ledgers/[]/";
+  struct parsing *parsing = context;
+  mlt_saved_states *states = parsing->states;
+  if (item->type == MLT_JSON_END)
+    return 0;
+  if (mlt_str_is(item->path, "version")) {
+    mlt_json_integer(item, &parsing->version);
+    return parsing->version > MLT_STATE_VERSION ? -EPROTO : 0;
+  }
+  if (mlt_json_is(item, MLT_JSON_OBJECT, "ledgers/[]"))
+    return MLT_PUSH(*states, (struct mlt_saved_state){0}) ? 0 : -ENOMEM;
+  if (mlt_str_starts(item->path, inside) && states->len)
+    return take_in_state(&states->at[states->len - 1],
+                         mlt_str_from(item->path, strlen(inside)), item);
+  return 0;
+}
+
+int mlt_state_parse(struct mlt_str text, mlt_saved_states *states,
+                    char why[MLT_WHY_SIZE]) {
+  struct parsing parsing = {states, 0};
+  int status = mlt_json_walk(text, false, visit, &parsing, why);
+  if (status == -EPROTO) {
+    snprintf(why, MLT_WHY_SIZE,
+             "version %" PRId64 " is newer than this release's %d",
+             parsing.version, MLT_STATE_VERSION);
+  } else if (status == -EINVAL || (status == 0 && parsing.version < 1)) {
+    snprintf(why, MLT_WHY_SIZE, "%s",
+             status ? "it holds a malformed name or id" : "it has no version");
+    status = -EBADMSG;
+  } else if (status == -ENOMEM) {
+    snprintf(why, MLT_WHY_SIZE, "%s", strerrordesc_np(ENOMEM));
+  }
+  if (status < 0)
+    mlt_state_clear(states);
+  return status;
+}
+
+int mlt_state_load(const char *path, mlt_saved_states *states,
+                   char why[MLT_WHY_SIZE]) {
+  struct mlt_root root = {.follow_symlinks = true};
+  struct mlt_file_stat file_stat;
+  mlt_buffer text = {0};
+  char directory[PATH_MAX] = ".";
+  const char *name = mlt_str_base(mlt_str(path)).at;
+  if (name != path)
+    mlt_str_copy(directory, sizeof directory,
+                 (struct mlt_str){path, (size_t)(name - path)});
+  int status = mlt_root_open(&root, directory);
+  if (status == 0)
+    status =
+        mlt_root_load(&root, name, MAX_STATE_BYTES, false, &text, &file_stat);
+  mlt_root_close(&root);
+  if (status == 0)
+    status = mlt_state_parse((struct mlt_str){text.at, text.len}, states, why);
+  else
+    snprintf(why, MLT_WHY_SIZE, "%s", strerrordesc_np(-status));
+  free(text.at);
+  return status;
+}
+
+/* Every string is a safe name, so none needs escaping. Ids are strings because
+ * many JSON tools round numbers above 2^53. */
+static void print_state(FILE *out, const struct mlt_saved_state *saved) {
+  fprintf(out, "\n {\"scope\": \"%s\", \"time\": %.3f,\n  \"marks\": [",
+          saved->scope, saved->time);
+  for (size_t i = 0; i < saved->delivered.len; i++) {
+    const struct mlt_position *position = &saved->delivered.at[i].position;
+    fprintf(out,
+            "%s\n   {\"file\": \"%016" PRIx64 "\", \"identity\": \"%016" PRIx64
+            "\", \"position\": %" PRIu64 ", \"count\": %" PRIu64
+            ", \"time\": %.17g}",
+            i ? "," : "", saved->delivered.at[i].file, position->identity,
+            position->position, position->count,
+            finite_or_zero(position->time));
+  }
+  fputs("],\n  \"open\": [", out);
+  for (size_t i = 0; i < saved->open.len; i++) {
+    const struct mlt_open_alert *open = &saved->open.at[i];
+    fprintf(out,
+            "%s\n   {\"job\": \"%s\", \"run\": \"%s\", \"alert\": \"%s\", "
+            "\"severity\": %d}",
+            i ? "," : "", open->job, open->run, open->alert, open->severity);
+  }
+  fputs("],\n  \"acknowledged\": [", out);
+  for (size_t i = 0; i < saved->acknowledged.len; i++)
+    fprintf(out, "%s\n   \"%016" PRIx64 "\"", i ? "," : "",
+            saved->acknowledged.at[i]);
+  fputs("]}", out);
+}
+
+void mlt_state_print(FILE *out, const mlt_saved_states *states) {
+  fprintf(out, "{\"version\": %d, \"ledgers\": [", MLT_STATE_VERSION);
+  for (size_t i = 0; i < states->len; i++) {
+    fputs(i ? "," : "", out);
+    print_state(out, &states->at[i]);
+  }
+  fputs("]}\n", out);
+}
+
+int mlt_state_replace(const char *path, struct mlt_str text) {
+  /* A fixed name, so that being killed here leaves one stray file at most. */
+  char draft[PATH_MAX];
+  if (snprintf(draft, sizeof draft, "%s.new", path) >= (int)sizeof draft)
+    return -ENAMETOOLONG;
+  unlink(draft);
+  FILE *out = fopen(draft, "wxe");
+  if (!out)
+    return -errno;
+  int status = 0;
+  /* No fsync: beside a job that is saving it takes seconds, which a stop does
+   * not have. A file torn by a power cut costs only some repeats. */
+  if (fwrite(text.at, 1, text.len, out) != text.len)
+    status = -errno;
+  if (fclose(out) != 0 && status == 0)
+    status = -errno;
+  if (status == 0 && rename(draft, path) != 0)
+    status = -errno;
+  if (status < 0)
+    unlink(draft);
+  return status;
+}

@@ -1,0 +1,26 @@
+/* The state file: ledgers as versioned JSON. docs/architecture.md has the
+ * format, which every later release must be able to read. */
+#ifndef MLT_STATE_H
+#define MLT_STATE_H
+#include "base/json.h"
+#include "report/saved_state.h"
+
+#include <stdio.h>
+
+enum { MLT_STATE_VERSION = 1 };
+
+typedef MLT_ARRAY(struct mlt_saved_state) mlt_saved_states;
+
+/* On failure these leave `ledgers` empty, and the cause in `why`. A file from
+ * a newer release gives -EPROTO, and a damaged one -EBADMSG. */
+int mlt_state_parse(struct mlt_str text, mlt_saved_states *states,
+                    char why[MLT_WHY_SIZE]);
+int mlt_state_load(const char *path, mlt_saved_states *states,
+                   char why[MLT_WHY_SIZE]);
+
+void mlt_state_print(FILE *out, const mlt_saved_states *states);
+/* Replaces the file atomically. Returns 0 or a negative errno. */
+int mlt_state_replace(const char *path, struct mlt_str text);
+
+void mlt_state_clear(mlt_saved_states *states);
+#endif

@@ -1,0 +1,37 @@
+/* Notices that steps have become lastingly slower than the run's own baseline.
+ * Steps are judged in blocks, each without its slowest step, so that neither
+ * a heavy tail nor an evaluation pause counts as a slowdown. */
+#ifndef MLT_SLOWDOWN_H
+#define MLT_SLOWDOWN_H
+#include "config/directory.h"
+
+enum { MLT_LEARNING_BLOCKS = 5 };
+
+/* All zeros has no baseline yet. */
+struct mlt_slowdown {
+  struct {
+    double sum, max, elapsed_s, max_elapsed_s;
+    uint32_t count;
+  } block;
+  struct {
+    double sum, elapsed_s;
+    uint32_t blocks;
+  } streak; /* of slow blocks */
+  float learning[MLT_LEARNING_BLOCKS];
+  uint32_t learned;
+  double baseline_s;
+  bool is_slow;
+};
+
+/* `elapsed_s` is the time that this measurement of the step time covers. */
+void mlt_slowdown_add(struct mlt_slowdown *slowdown,
+                      const struct mlt_alert_settings *rule, double step_s,
+                      double elapsed_s);
+
+static inline double mlt_slowdown_step_s(const struct mlt_slowdown *slowdown) {
+  return slowdown->streak.sum / slowdown->streak.blocks;
+}
+
+/* Sorts `values`, of which there are at least one and at most a few. */
+double mlt_median(float *values, size_t len);
+#endif
