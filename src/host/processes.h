@@ -1,0 +1,222 @@
+/* The processes of jobs on this host: who writes a job's files, whether they
+ * work or sleep, and how they ended. docs/processes.md has the rules. */
+#ifndef MLT_PROCESSES_H
+#define MLT_PROCESSES_H
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/traceback.h"
+#include "config/directory.h"
+
+enum {
+  MLT_BOOT_ID_SIZE = 40,
+  MLT_PROCESS_LABEL_SIZE = 64,
+  MLT_MAX_PROCESS_FILES = 64, /* of one job; the least recent are forgotten */
+  MLT_MAX_RANKS = 128,        /* of one job on this host */
+};
+
+/* A metrics file or a hook's snapshot. The strings are copied. */
+struct mlt_process_file {
+  const char *path;  /* absolute; it is the file's key within its watch */
+  uint64_t identity; /* as in mlt_file_stat: a new one is a new file */
+  uint32_t owner;
+  double modified; /* Unix seconds */
+  bool is_snapshot;
+
+  /* What the file's name, or the snapshot, says of its writer. */
+  const char *host; /* NULL or "" if nothing */
+  bool host_is_ours;
+  int64_t pid;  /* 0 if nothing */
+  double since; /* Unix seconds at which it existed; 0 to take `modified` */
+};
+
+/* With the boot id, `pid` and `start_ticks` name one process for ever. */
+struct mlt_process_id {
+  int64_t pid;       /* on this host; 0 for no process */
+  int64_t inner_pid; /* in its container, or else the same as `pid` */
+  uint64_t start_ticks;
+  uint32_t uid;
+  int rank; /* -1 if its environment has none */
+};
+
+enum mlt_process_life {
+  MLT_LIFE_NOT_LOOKED, /* the first search has not ended yet */
+  MLT_LIFE_NONE_FOUND,
+  MLT_LIFE_ALIVE,     /* at least one writer or rank lives */
+  MLT_LIFE_SUSPENDED, /* all that live are stopped or frozen */
+  MLT_LIFE_EXITED,    /* every writer and rank is gone */
+  MLT_LIFE_CANNOT_TELL,
+};
+
+enum mlt_process_outcome {
+  MLT_EXIT_NONE,     /* nothing has ended the job yet */
+  MLT_EXIT_FINISHED, /* all exited with 0 */
+  MLT_EXIT_STOPPED,  /* SIGTERM, SIGINT or SIGHUP came first */
+  MLT_EXIT_FAILED,   /* another status, a fault signal, or out of memory */
+  MLT_EXIT_KILLED,   /* SIGKILL with no known cause */
+  MLT_EXIT_UNKNOWN,  /* all are gone, and the kernel does not say how */
+};
+
+/* STOPPED, FAILED and KILLED are told as soon as the first rank dies, so they
+ * may come with MLT_LIFE_ALIVE. They are taken back if the job writes on. */
+struct mlt_process_ending {
+  enum mlt_process_outcome outcome;
+  /* A constant: "exception" (any status but 0), "signal", "out_of_memory",
+   * "interrupted" (SIGINT), "cancelled" (SIGTERM, SIGHUP), or "". */
+  const char *reason;
+  struct mlt_process_id first; /* the first to end badly, or else the writer */
+  int exit_code;               /* -1 if a signal ended it, or unknown */
+  int signal;                  /* 0 if none. Status 128+N sets both. */
+  bool out_of_memory;
+  struct mlt_time time; /* when we learned of it */
+};
+
+/* A stdout or stderr that is a regular file of its process's owner, open for
+ * writing. Open `path` with the reader's rights, then check device and inode.
+ */
+struct mlt_process_output {
+  const char *path;
+  uint64_t device, inode;
+  int rank;
+};
+
+/* All but `life`, `written_here` and `named_is_gone` describe the latest
+ * launch, and mean nothing while `launches` is 0. */
+struct mlt_process_answer {
+  enum mlt_process_life life;
+  /* A job's process or a notebook on this host was seen to be the writer. */
+  bool written_here;
+  /* The newest file names this host and a pid, and that process is gone. */
+  bool named_is_gone;
+
+  uint32_t launches;   /* 1 for the first that was found, and so on */
+  uint64_t launch_key; /* of owner, command and working directory; 0 unknown */
+  double started;      /* Unix seconds at which the writer began */
+  struct mlt_process_id writer;
+  char boot_id[MLT_BOOT_ID_SIZE];
+
+  /* For how long no process of the job was seen to use CPU or move bytes. It is
+   * 0 unless MLT_LIFE_ALIVE, and counts only time that we watched. */
+  double idle_s;
+  struct mlt_process_ending ending;
+
+  /* Printable ASCII, or "". */
+  char job_id[MLT_PROCESS_LABEL_SIZE];    /* Slurm's */
+  char container[MLT_PROCESS_LABEL_SIZE]; /* the pod, or a short id */
+
+  /* These last until the next `ask` or `close` of this watch. The ranks are all
+   * of the launch's writers and ranks, living or not. */
+  const struct mlt_process_id *ranks;
+  size_t rank_count;
+  const struct mlt_process_output *outputs;
+  size_t output_count;
+};
+
+/* The main thread's stack of one rank. */
+struct mlt_rank_stack {
+  int rank; /* or -1 */
+  int64_t pid;
+  struct mlt_traceback *traceback;
+};
+
+struct mlt_rank_stacks {
+  size_t len;
+  struct mlt_rank_stack at[MLT_MAX_RANKS];
+};
+
+enum mlt_stacks_status {
+  MLT_STACKS_NONE,    /* not asked for, already taken, or there is no PySpy */
+  MLT_STACKS_PENDING, /* ask again later */
+  MLT_STACKS_READY,   /* `len` is 0 if none could be read */
+};
+
+/* One job's handle. One thread at a time may use it. */
+struct mlt_process_watch;
+
+/* No call blocks, or touches /proc or a watched file system. Any thread may
+ * call, with any rights. */
+struct mlt_processes {
+  /* Watches of one `directory` share its fate if its mount hangs. `commands`
+   * are its Process patterns, or NULL, and must last until the service stops.
+   * Returns NULL if memory ran out. */
+  struct mlt_process_watch *(*open)(void *self, const char *directory,
+                                    const mlt_patterns *commands);
+  /* Tells of a file. Telling of it again is cheap. False if memory ran out. */
+  bool (*add_file)(void *self, struct mlt_process_watch *,
+                   const struct mlt_process_file *);
+  /* The file at this path has grown, or has been rewritten. */
+  void (*file_grew)(void *self, struct mlt_process_watch *, const char *path,
+                    struct mlt_time now);
+  /* Tells of an earlier answer's `writer` and `boot_id`. If that process is
+   * gone and no other is found, the answer is EXITED and MLT_EXIT_UNKNOWN. */
+  void (*remember)(void *self, struct mlt_process_watch *, int64_t pid,
+                   uint64_t start_ticks, const char *boot_id);
+  void (*ask)(void *self, struct mlt_process_watch *, struct mlt_time now,
+              struct mlt_process_answer *out);
+  /* Has py-spy read each living rank. Does nothing while one is pending. */
+  void (*request_stacks)(void *self, struct mlt_process_watch *);
+  /* After READY the caller holds each traceback in `out`. Their `run` is "",
+   * and the caller may set it before it shares them. */
+  enum mlt_stacks_status (*take_stacks)(void *self, struct mlt_process_watch *,
+                                        struct mlt_rank_stacks *out);
+  void (*close)(void *self, struct mlt_process_watch *);
+  void *self;
+};
+
+/* The real service */
+
+enum mlt_exit_source {
+  MLT_EXITS_BEST,      /* pidfds, and the connector where they will not do */
+  MLT_EXITS_PIDFD,     /* the rest are for tests */
+  MLT_EXITS_CONNECTOR, /* as on kernels before 6.15 */
+  MLT_EXITS_NEITHER,
+};
+
+/* All zeros but the interval is a good default. */
+struct mlt_processes_settings {
+  double interval_s;  /* between looks at each job */
+  const char *py_spy; /* the program's path, or NULL; copied */
+  /* Called on the service's threads, and never after it was stopped. */
+  void (*log)(void *context, enum mlt_level level, const char *message);
+  void *log_context;
+
+  enum mlt_exit_source exit_source;
+  bool without_fanotify;
+  size_t max_pidfds;       /* 0: a quarter of RLIMIT_NOFILE, at most 4096 */
+  size_t max_marks;        /* 0: 4096 */
+  double py_spy_timeout_s; /* for each rank; 0: 10 s */
+  const char *proc;        /* a stand-in for "/proc", or NULL */
+};
+
+/* Returns 0 and fills `out`, or a negative errno. The service's threads block
+ * all signals, and take back the daemon's own file system user. */
+int mlt_processes_start(const struct mlt_processes_settings *settings,
+                        struct mlt_processes *out);
+/* Frees the service and any watch still open; no other call may run or follow.
+ * It returns by the monotonic `deadline`, leaving behind any thread that hangs.
+ */
+void mlt_processes_stop(struct mlt_processes *processes, double deadline);
+
+/* Without the service. These read /proc on the calling thread, and may block.
+ */
+
+struct mlt_process_query {
+  const struct mlt_process_file *files;
+  size_t file_count;
+  const mlt_patterns *commands; /* or NULL */
+  /* The result. It has no ending, idle time, ranks or outputs. */
+  struct mlt_process_answer answer;
+};
+
+/* Answers for many jobs with one sweep. Returns 0 or a negative errno. */
+int mlt_processes_find(struct mlt_process_query *queries, size_t count);
+
+/* Whether the pid in a file's name lives on this host, outside any container:
+ * ALIVE, NONE_FOUND or CANNOT_TELL. It reads two small files of /proc, never a
+ * command line, so a notebook's kernel is ALIVE here. `path` is not used. */
+enum mlt_process_life
+mlt_process_named_life(const struct mlt_process_file *file);
+
+/* The index of the stack that differs from the rest, or -1 if none stands out.
+ * Of two that differ, it is the one that is not inside a collective. Pure. */
+int mlt_odd_rank(const struct mlt_rank_stack *stacks, size_t count);
+#endif
