@@ -1,52 +1,30 @@
 #include "relay/grpc.h"
 
 #include "base/containers.h"
+#include "relay/grpc_status.h"
+#include "relay/http.h"
 
-#include <curl/curl.h>
+#include <endian.h>
 #include <stdio.h>
 
 enum {
   PREFIX_BYTES = 5, /* "compressed" flag, then a big-endian 32-bit length */
   MAX_REPLY_BYTES = 1 << 20, /* headers and trailers included */
   WINDOW_BYTES = 65535,      /* what HTTP/2 lets us send before any answer */
-  POLL_MS = 25,
   MAX_RESETS = 8,
 };
 
 #define LETTERS_AND_DIGITS                                                     \
   "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
-/* By gRPC status. A refusal of our identity is about the sink's settings and
- * not about the message, which can wait until they are mended. */
-static const struct {
-  const char *name;
-  enum mlt_grpc_outcome outcome;
-} statuses[] = {
-    {"ok", MLT_GRPC_OK},
-    {"cancelled", MLT_GRPC_UNAVAILABLE},
-    {"unknown error", MLT_GRPC_FAILED},
-    {"invalid argument", MLT_GRPC_REJECTED},
-    {"deadline exceeded", MLT_GRPC_UNAVAILABLE},
-    {"not found", MLT_GRPC_REJECTED},
-    {"already exists", MLT_GRPC_REJECTED},
-    {"permission denied", MLT_GRPC_UNAVAILABLE},
-    {"resource exhausted", MLT_GRPC_TOO_LARGE},
-    {"failed precondition", MLT_GRPC_REJECTED},
-    {"aborted", MLT_GRPC_FAILED},
-    {"out of range", MLT_GRPC_REJECTED},
-    {"unimplemented", MLT_GRPC_UNIMPLEMENTED},
-    {"internal error", MLT_GRPC_FAILED},
-    {"unavailable", MLT_GRPC_UNAVAILABLE},
-    {"data loss", MLT_GRPC_FAILED},
-    {"unauthenticated", MLT_GRPC_UNAVAILABLE},
-};
-enum { NO_STATUS = -1, STATUS_OK = 0, STATUS_UNKNOWN = 2 };
-
 struct call {
   const struct mlt_grpc_request *request;
-  size_t sent_bytes, reply_bytes;
+  size_t sent_bytes;
+  size_t reply_bytes, body_bytes; /* with and without the headers */
+  uint8_t prefix[PREFIX_BYTES];   /* of the reply's message */
   long http_status;
-  int status;
+  bool is_grpc, has_status;
+  enum mlt_grpc_status status;
   char message[512]; /* grpc-message, still percent-encoded */
   char error[CURL_ERROR_SIZE];
 };
@@ -162,11 +140,20 @@ static size_t give_body(char *out, size_t size, size_t count, void *context) {
   return used + more;
 }
 
+/* Returns what a libcurl callback does: less than `len` ends the call. */
+static size_t count_reply(struct call *call, size_t len) {
+  call->reply_bytes += len;
+  return call->reply_bytes > MAX_REPLY_BYTES ? 0 : len;
+}
+
 static size_t take_body(char *data, size_t size, size_t count, void *context) {
-  (void)data;
   struct call *call = context;
-  call->reply_bytes += size * count;
-  return call->reply_bytes > MAX_REPLY_BYTES ? 0 : size * count;
+  size_t len = size * count;
+  if (call->body_bytes < PREFIX_BYTES)
+    memcpy(call->prefix + call->body_bytes, data,
+           MLT_MIN(len, PREFIX_BYTES - call->body_bytes));
+  call->body_bytes += len;
+  return count_reply(call, len);
 }
 
 static bool header_value(struct mlt_str line, const char *name,
@@ -184,88 +171,51 @@ static size_t take_header(char *data, size_t size, size_t count,
   struct mlt_str line = {data, size * count}, value;
   if (header_value(line, "grpc-status:", &value)) {
     int64_t status = mlt_str_digits(&value);
-    bool known = !value.len && (uint64_t)status < MLT_LEN(statuses);
-    call->status = known ? (int)status : STATUS_UNKNOWN;
+    bool known = !value.len && status >= 0 && status < MLT_STATUS_COUNT;
+    call->status = known ? (enum mlt_grpc_status)status : MLT_STATUS_UNKNOWN;
+    call->has_status = true;
   } else if (header_value(line, "grpc-message:", &value)) {
     mlt_str_copy(call->message, sizeof call->message, value);
+  } else if (header_value(line, "content-type:", &value)) {
+    call->is_grpc = mlt_str_starts(value, "application/grpc");
   }
-  return take_body(data, size, count, context);
+  return count_reply(call, line.len);
 }
 
 static CURLcode configure(CURL *easy, const struct mlt_grpc_peer *peer,
                           const char *url, struct curl_slist *headers,
                           struct call *call) {
-  CURLcode code = CURLE_OK;
-#define SET(option, value)                                                     \
-  (code = code ? code : curl_easy_setopt(easy, CURLOPT_##option, value))
-  SET(ERRORBUFFER, call->error);
-  SET(URL, url);
-  SET(PROXY, ""); /* or http_proxy would be obeyed, even for loopback */
-  SET(NOSIGNAL, 1L);
-  SET(TIMEOUT_MS, timeout_ms(peer));
-  /* Or cleaning up would wait for a resolver thread that hangs. */
-  SET(QUICK_EXIT, 1L);
-  /* libcurl 7.88 fails every call after the first on a cleartext connection.
-   * With TLS, connecting anew is what picks up a renewed certificate. */
-  SET(FORBID_REUSE, 1L);
-  SET(HTTP_VERSION,
-      (long)(uses_tls(peer) ? CURL_HTTP_VERSION_2TLS
-                            : CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE));
-  SET(HTTPHEADER, headers);
-  SET(POST, 1L);
-  SET(POSTFIELDSIZE_LARGE,
-      (curl_off_t)(PREFIX_BYTES + call->request->message_len));
-  SET(READFUNCTION, give_body);
-  SET(READDATA, call);
-  SET(WRITEFUNCTION, take_body);
-  SET(WRITEDATA, call);
-  SET(HEADERFUNCTION, take_header);
-  SET(HEADERDATA, call);
-  if (peer->ca_cert) {
-    SET(CAINFO, peer->ca_cert);
-    SET(CAPATH, (char *)NULL);
-  }
-  if (peer->client_cert) {
-    SET(SSLCERT, peer->client_cert);
-    SET(SSLKEY, peer->client_key);
-    SET(KEYPASSWD, ""); /* or OpenSSL would prompt for an encrypted key */
-  }
-#undef SET
+  CURLcode code = mlt_http_configure(
+      easy, (struct mlt_http_options){.url = url,
+                                      .ca_cert = peer->ca_cert,
+                                      .client_cert = peer->client_cert,
+                                      .client_key = peer->client_key,
+                                      .timeout_ms = timeout_ms(peer),
+                                      .headers = headers,
+                                      .error = call->error});
+  MLT_HTTP_SET(code, easy, HTTP_VERSION,
+               (long)(uses_tls(peer) ? CURL_HTTP_VERSION_2TLS
+                                     : CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE));
+  MLT_HTTP_SET(code, easy, POST, 1L);
+  MLT_HTTP_SET(code, easy, POSTFIELDSIZE_LARGE,
+               (curl_off_t)(PREFIX_BYTES + call->request->message_len));
+  MLT_HTTP_SET(code, easy, READFUNCTION, give_body);
+  MLT_HTTP_SET(code, easy, READDATA, call);
+  MLT_HTTP_SET(code, easy, WRITEFUNCTION, take_body);
+  MLT_HTTP_SET(code, easy, WRITEDATA, call);
+  MLT_HTTP_SET(code, easy, HEADERFUNCTION, take_header);
+  MLT_HTTP_SET(code, easy, HEADERDATA, call);
   return code;
 }
 
-/* curl_easy_perform would look for a cancellation only once a second. */
-static CURLcode transfer(CURL *easy, const atomic_bool *cancel) {
-  CURLM *multi = curl_multi_init();
-  if (!multi)
-    return CURLE_OUT_OF_MEMORY;
-  CURLMcode code = curl_multi_add_handle(multi, easy);
-  int running = 1, left;
-  while (!code && running && !atomic_load(cancel)) {
-    code = curl_multi_perform(multi, &running);
-    if (!code && running)
-      code = curl_multi_poll(multi, NULL, 0, POLL_MS, NULL);
-  }
-  const CURLMsg *done = curl_multi_info_read(multi, &left);
-  CURLcode result = done   ? done->data.result
-                    : code ? CURLE_OUT_OF_MEMORY
-                           : CURLE_ABORTED_BY_CALLBACK;
-  curl_multi_remove_handle(multi, easy);
-  curl_multi_cleanup(multi);
-  return result;
-}
-
-static enum mlt_grpc_outcome status_outcome(int status, const char *message) {
-  enum mlt_grpc_outcome outcome = statuses[status].outcome;
-  /* "Resource exhausted" also comes from a server that is merely busy, and
-   * Rust's servers refuse a size as "out of range". */
-  if (outcome == MLT_GRPC_TOO_LARGE &&
-      (strcasestr(message, "concurren") || strcasestr(message, "quota") ||
-       strcasestr(message, "rate limit")))
-    return MLT_GRPC_UNAVAILABLE;
-  if (outcome == MLT_GRPC_REJECTED && strcasestr(message, "too large"))
-    return MLT_GRPC_TOO_LARGE;
-  return outcome;
+/* The error code of a stream that was reset. libcurl gives it only in its text,
+ * and leaves it out if it is 0, NO_ERROR. */
+static int64_t reset_code(const struct call *call) {
+  const char *found = strstr(call->error, "(err ");
+  if (!found)
+    return 0;
+  struct mlt_str digits = mlt_str(found + strlen("(err "));
+  return mlt_str_digits(&digits);
 }
 
 /* A server that answers before it has read the request, as it does for an
@@ -273,42 +223,88 @@ static enum mlt_grpc_outcome status_outcome(int status, const char *message) {
  * reports the reset alone: always with a long request, by chance with others.
  */
 static bool lost_status(const struct call *call, CURLcode code) {
-  return code == CURLE_HTTP2_STREAM && call->status == NO_STATUS;
+  return code == CURLE_HTTP2_STREAM && !call->has_status &&
+         reset_code(call) == 0;
+}
+
+/* nginx hangs up on a long request that it has refused, which loses the answer
+ * in the same way. A shorter request has a better chance to see it. */
+static bool may_be_too_long(const struct call *call, CURLcode code) {
+  bool has_hung_up = code == CURLE_PARTIAL_FILE || code == CURLE_SEND_ERROR ||
+                     code == CURLE_RECV_ERROR;
+  return call->request->message_len > WINDOW_BYTES &&
+         (has_hung_up || lost_status(call, code));
+}
+
+/* libcurl 7.88 loses the trailers if GOAWAY comes before them, as it does from
+ * a proxy that is reloading. A unary call that failed has no message. */
+static bool has_whole_message(const struct call *call) {
+  uint32_t len;
+  memcpy(&len, call->prefix + 1, sizeof len);
+  return call->is_grpc &&
+         call->body_bytes == PREFIX_BYTES + (uint64_t)be32toh(len);
+}
+
+static struct mlt_grpc_result failure(enum mlt_grpc_outcome outcome, int kind,
+                                      const char *reason) {
+  struct mlt_grpc_result result = {.outcome = outcome, .kind = (uint8_t)kind};
+  mlt_text_printable(result.reason, sizeof result.reason, mlt_str(reason));
+  return result;
+}
+
+static struct mlt_grpc_result failure_with(enum mlt_grpc_status status,
+                                           const char *message) {
+  char reason[512];
+  snprintf(reason, sizeof reason, "%s%s%.400s", mlt_grpc_status_name(status),
+           *message ? ": " : "", message);
+  return failure(mlt_grpc_status_outcome(status, message),
+                 UINT8_MAX - (int)status, reason);
+}
+
+static struct mlt_grpc_result judge_grpc_status(const struct call *call) {
+  char *decoded = curl_easy_unescape(NULL, call->message, 0, NULL);
+  struct mlt_grpc_result result =
+      failure_with(call->status, decoded ? decoded : call->message);
+  curl_free(decoded);
+  return result;
+}
+
+static struct mlt_grpc_result judge_http_status(long http_status) {
+  char message[40];
+  snprintf(message, sizeof message, "HTTP status %ld", http_status);
+  /* gRPC's table has no row for this one, but a smaller message cures it. */
+  if (http_status == 413)
+    return failure_with(MLT_STATUS_RESOURCE_EXHAUSTED, message);
+  return failure_with(mlt_grpc_status_of_http(http_status), message);
+}
+
+static struct mlt_grpc_result judge_transport(const struct call *call,
+                                              CURLcode code) {
+  const char *reason = *call->error ? call->error : curl_easy_strerror(code);
+  if (call->reply_bytes > MAX_REPLY_BYTES)
+    return failure(MLT_GRPC_FAILED, (int)code, "the reply is over 1 MiB");
+  if (may_be_too_long(call, code))
+    return failure(MLT_GRPC_TOO_LARGE, (int)code, reason);
+  if (code == CURLE_HTTP2_STREAM)
+    return failure_with(mlt_grpc_status_of_reset(reset_code(call)), reason);
+  /* After REFUSED_STREAM, libcurl asks to send the request again. */
+  if (code == CURLE_SEND_FAIL_REWIND)
+    return failure_with(MLT_STATUS_UNAVAILABLE, "the stream was refused");
+  if (call->sent_bytes == 0)
+    return failure(MLT_GRPC_UNREACHABLE, (int)code, reason);
+  return failure(MLT_GRPC_UNANSWERED, (int)code, reason);
 }
 
 static struct mlt_grpc_result judge(const struct call *call, CURLcode code) {
-  struct mlt_grpc_result result = {.outcome = MLT_GRPC_UNAVAILABLE};
-  char reason[sizeof call->message + 32] = "";
-  if (call->status > STATUS_OK) {
-    char *decoded = curl_easy_unescape(NULL, call->message, 0, NULL);
-    const char *message = decoded ? decoded : call->message;
-    result.outcome = status_outcome(call->status, message);
-    result.kind = (uint8_t)(UINT8_MAX - call->status);
-    snprintf(reason, sizeof reason, "%s%s%s", statuses[call->status].name,
-             *message ? ": " : "", message);
-    curl_free(decoded);
-  } else if (call->http_status != 0 && call->http_status != 200) {
-    if (call->http_status == 413)
-      result.outcome = MLT_GRPC_TOO_LARGE;
-    snprintf(reason, sizeof reason, "HTTP status %ld", call->http_status);
-  } else if (call->reply_bytes > MAX_REPLY_BYTES) {
-    result.outcome = MLT_GRPC_FAILED;
-    result.kind = (uint8_t)code;
-    strcpy(reason, "the reply is over 1 MiB");
-  } else if (code != CURLE_OK) {
-    /* A shorter request has a better chance to see the status. */
-    if (lost_status(call, code) && call->request->message_len > WINDOW_BYTES)
-      result.outcome = MLT_GRPC_TOO_LARGE;
-    result.kind = (uint8_t)code;
-    snprintf(reason, sizeof reason, "%s",
-             *call->error ? call->error : curl_easy_strerror(code));
-  } else if (call->status == NO_STATUS) {
-    strcpy(reason, "the reply has no gRPC status");
-  } else {
-    result.outcome = MLT_GRPC_OK;
-  }
-  mlt_text_printable(result.reason, sizeof result.reason, mlt_str(reason));
-  return result;
+  if (call->has_status && call->status != MLT_STATUS_OK)
+    return judge_grpc_status(call);
+  if (call->http_status != 0 && call->http_status != 200)
+    return judge_http_status(call->http_status);
+  if (code != CURLE_OK)
+    return judge_transport(call, code);
+  if (!call->has_status && !has_whole_message(call))
+    return failure_with(MLT_STATUS_UNKNOWN, "the reply has no gRPC status");
+  return (struct mlt_grpc_result){.outcome = MLT_GRPC_OK};
 }
 
 static CURLcode attempt(const struct mlt_grpc_peer *peer,
@@ -317,14 +313,14 @@ static CURLcode attempt(const struct mlt_grpc_peer *peer,
   char url[512];
   snprintf(url, sizeof url, "%s://%s%s", uses_tls(peer) ? "https" : "http",
            host_and_port(peer), request->method);
-  *call = (struct call){.request = request, .status = NO_STATUS};
+  *call = (struct call){.request = request};
   struct curl_slist *headers = NULL;
   CURL *easy = curl_easy_init();
   CURLcode code = easy && add_headers(&headers, peer, request)
                       ? configure(easy, peer, url, headers, call)
                       : CURLE_OUT_OF_MEMORY;
   if (code == CURLE_OK) {
-    code = transfer(easy, request->cancel);
+    code = mlt_http_perform(easy, request->cancel);
     curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &call->http_status);
   }
   curl_easy_cleanup(easy);

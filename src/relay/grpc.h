@@ -32,7 +32,9 @@ struct mlt_grpc_request {
 
 enum mlt_grpc_outcome {
   MLT_GRPC_OK,
-  MLT_GRPC_UNAVAILABLE,   /* no fault of this message: try it again later */
+  MLT_GRPC_UNREACHABLE,   /* it was not sent: try it again later */
+  MLT_GRPC_UNAVAILABLE,   /* the peer says to try it again later */
+  MLT_GRPC_UNANSWERED,    /* the peer hung or hung up, perhaps because of it */
   MLT_GRPC_FAILED,        /* the peer broke on it, and may do so every time */
   MLT_GRPC_REJECTED,      /* the peer will never take it */
   MLT_GRPC_TOO_LARGE,     /* try a smaller one */

@@ -3,31 +3,43 @@
 #include "base/containers.h"
 #include "relay/grpc.h"
 #include "relay/message.h"
+#include "relay/thread.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <time.h>
+#include <math.h>
+
+static const double FIRST_DELAY_S = 0.25, LONGEST_DELAY_S = 30;
+static const double STOP_GRACE_S = 0.2;
 
 enum {
   MAX_QUEUE_BYTES = 256 << 20,
-  FIRST_DELAY_MS = 250,
-  LONGEST_DELAY_MS = 30000,
-  STOP_GRACE_MS = 200,
-  MAX_FAILURES = 5, /* of one message, at a sink that does answer */
+  MAX_FAILURES = 5, /* of one message, that are not the fault of an outage */
   /* Together, and in base64, well within gRPC's usual 8 KiB of metadata. */
   MAX_EXCEPTION_BYTES = 2048,
   MAX_NAME_BYTES = 256,
 };
 
+/* All zeros: nothing has failed, so there is no need to wait. */
+struct back_off {
+  double until; /* monotonic */
+  double delay_s;
+};
+
+/* What has become of one message so far. */
+struct tries {
+  struct back_off back_off;
+  unsigned failures;
+  uint64_t sink_calls; /* the sink's accepted_calls at the latest try */
+  bool is_suspect;     /* it has failed while other messages got through */
+};
+
 struct entry {
   struct mlt_traceback *traceback;
   size_t bytes;
-  size_t step;       /* the next call: 0 for the stacks, 1 + i for source i */
-  unsigned failures; /* of that step */
+  uint64_t number;    /* in the order of offers, which the queue keeps */
+  size_t step;        /* the next call: 0 for the stacks, 1 + i for source i */
+  struct tries tries; /* of that step */
   struct entry *prev, *next;
 };
 
@@ -42,14 +54,17 @@ struct mlt_sink {
   /* The entry being sent is off the queue, so nothing drops it mid-call. */
   struct entry *queue;
   size_t queue_len, queue_bytes;
+  uint64_t offers;
   struct mlt_sink_health health;
   uint64_t overflowed; /* drops since the queue was last empty */
   bool stopping, stopped;
 
   /* The thread's own: its back-off, and the conditions that it has logged. */
-  int delay_ms;
+  struct back_off back_off;
+  bool may_be_one_message; /* that the outage is about: new ones do not wait */
+  uint64_t accepted_calls;
   struct {
-    int64_t since_ms;
+    double since;
     bool kinds[UINT8_MAX + 1];
   } outage;
   uint64_t dropped_before_outage;
@@ -58,31 +73,19 @@ struct mlt_sink {
   bool lacks_sources;
 };
 
-static int64_t now_ms(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
-/* With the lock held, waits until `flag` is set or the time is up. */
-static void wait_for(struct mlt_sink *sink, const bool *flag, int64_t ms) {
-  int64_t end_ms = now_ms() + ms;
-  struct timespec end = {end_ms / 1000, end_ms % 1000 * 1000000};
-  while (!*flag &&
-         pthread_cond_timedwait(&sink->changed, &sink->lock, &end) == 0)
-    continue;
+static void back_off_further(struct back_off *back_off) {
+  back_off->delay_s =
+      fmin(fmax(2 * back_off->delay_s, FIRST_DELAY_S), LONGEST_DELAY_S);
+  back_off->until = mlt_mono() + back_off->delay_s;
 }
 
 MLT_PRINTF(3)
 static void say(struct mlt_sink *sink, enum mlt_level level, const char *format,
                 ...) {
-  char name[128], line[768];
-  int used = snprintf(
-      line, sizeof line, "sink \"%s\": ",
-      mlt_text_printable(name, sizeof name, mlt_str(sink->config->name)));
+  char line[MLT_RELAY_LINE_SIZE];
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(line + used, sizeof line - (size_t)used, format, arguments);
+  mlt_relay_line(line, "sink", sink->config->name, format, arguments);
   va_end(arguments);
   sink->events.log(sink->events.context, level, line);
 }
@@ -126,15 +129,21 @@ static struct entry *least_needed(struct entry *queue) {
   return queue;
 }
 
-/* Queues a new entry, or puts back at the front one that has to wait, and
- * drops what no longer fits. */
+static int by_number(const struct entry *a, const struct entry *b) {
+  return MLT_ORDER(a->number, b->number);
+}
+
+/* Queues a new entry, or puts back in its place one that has to wait, and drops
+ * what no longer fits. */
 static void enqueue(struct mlt_sink *sink, struct entry *entry, bool is_new) {
   struct entry *dropped = NULL, *next;
   pthread_mutex_lock(&sink->lock);
-  if (is_new)
+  if (is_new) {
+    entry->number = sink->offers++;
     DL_APPEND(sink->queue, entry);
-  else
-    DL_PREPEND(sink->queue, entry);
+  } else {
+    DL_INSERT_INORDER(sink->queue, entry, by_number);
+  }
   sink->health.queued += is_new;
   sink->queue_len++;
   sink->queue_bytes += entry->bytes;
@@ -194,7 +203,7 @@ static void note_reachability(struct mlt_sink *sink,
 
   if (failure && before.reachable) {
     memset(&sink->outage, 0, sizeof sink->outage);
-    sink->outage.since_ms = now_ms();
+    sink->outage.since = mlt_mono();
   }
   if (failure && !sink->outage.kinds[failure->kind]) {
     sink->outage.kinds[failure->kind] = true;
@@ -203,8 +212,7 @@ static void note_reachability(struct mlt_sink *sink,
   }
   if (!failure && !before.reachable) {
     char duration[MLT_DURATION_SIZE];
-    mlt_text_duration(duration,
-                      (double)(now_ms() - sink->outage.since_ms) / 1000);
+    mlt_text_duration(duration, mlt_mono() - sink->outage.since);
     say(sink, MLT_NOTICE,
         "reachable again after %s; %" PRIu64 " tracebacks were dropped",
         duration, before.dropped - sink->dropped_before_outage);
@@ -278,7 +286,7 @@ static struct mlt_grpc_result send_step(struct mlt_sink *sink,
     if (status == -EMSGSIZE)
       break;
     if (status != 0)
-      return (struct mlt_grpc_result){.outcome = MLT_GRPC_UNAVAILABLE,
+      return (struct mlt_grpc_result){.outcome = MLT_GRPC_UNREACHABLE,
                                       .reason = "out of memory"};
     struct mlt_grpc_result result = call(sink, entry, &message);
     free(message.bytes);
@@ -309,27 +317,66 @@ static void note_rejection(struct mlt_sink *sink, bool is_source,
   }
 }
 
+static void wait_out_outage(struct mlt_sink *sink,
+                            const struct mlt_grpc_result *failure) {
+  note_reachability(sink, failure);
+  back_off_further(&sink->back_off);
+  sink->may_be_one_message = failure->outcome == MLT_GRPC_UNAVAILABLE ||
+                             failure->outcome == MLT_GRPC_UNANSWERED;
+}
+
+/* Decides whether a call that failed is made again, and when. A message that
+ * reached the sink waits by itself, so that the others can pass it. Whether
+ * they get through tells a bad message from an outage. */
+static bool postpone(struct mlt_sink *sink, struct entry *entry,
+                     const struct mlt_grpc_result *failure) {
+  enum mlt_grpc_outcome outcome = failure->outcome;
+  bool is_source = entry->step > 0;
+  if (outcome == MLT_GRPC_REJECTED ||
+      (outcome == MLT_GRPC_UNIMPLEMENTED && is_source))
+    return false;
+  /* Without SendTracebacks, it is some other service that has the port. */
+  if (outcome == MLT_GRPC_UNREACHABLE || outcome == MLT_GRPC_UNIMPLEMENTED) {
+    wait_out_outage(sink, failure);
+    return true;
+  }
+
+  struct tries *tries = &entry->tries;
+  bool was_passed =
+      tries->back_off.until != 0 && tries->sink_calls != sink->accepted_calls;
+  if (was_passed && !tries->is_suspect) {
+    tries->is_suspect = true;
+    tries->back_off.delay_s = 0;
+  }
+  tries->sink_calls = sink->accepted_calls;
+  back_off_further(&tries->back_off);
+
+  /* Stacks that the sink asks to have later are kept, as it may only be busy.
+   * A source file is not worth that: its stacks have arrived. */
+  bool may_give_up = outcome == MLT_GRPC_UNANSWERED || is_source;
+  if (outcome == MLT_GRPC_FAILED || (was_passed && may_give_up))
+    return ++tries->failures < MAX_FAILURES;
+  if (!tries->is_suspect)
+    wait_out_outage(sink, failure);
+  return true;
+}
+
 enum delivery { ACKNOWLEDGED, REJECTED, POSTPONED };
 
 /* Makes the calls that the entry still needs. */
 static enum delivery deliver(struct mlt_sink *sink, struct entry *entry) {
   size_t last = sink->config->send_source ? entry->traceback->source_count : 0;
-  for (; entry->step <= last; entry->step++, entry->failures = 0) {
+  for (; entry->step <= last; entry->step++) {
     bool is_source = entry->step > 0;
     struct mlt_grpc_result result = send_step(sink, entry);
-    if (result.outcome != MLT_GRPC_OK && atomic_load(&sink->cancel))
-      return POSTPONED;
-    /* Without SendTracebacks, it is some other service that has the port. */
-    if (result.outcome == MLT_GRPC_UNAVAILABLE ||
-        (result.outcome == MLT_GRPC_UNIMPLEMENTED && !is_source)) {
-      note_reachability(sink, &result);
-      return POSTPONED;
-    }
-    if (result.outcome == MLT_GRPC_FAILED && ++entry->failures < MAX_FAILURES)
+    if (result.outcome == MLT_GRPC_OK)
+      sink->accepted_calls++;
+    else if (atomic_load(&sink->cancel) || postpone(sink, entry, &result))
       return POSTPONED;
 
     note_reachability(sink, NULL);
-    sink->delay_ms = FIRST_DELAY_MS;
+    sink->back_off = (struct back_off){0};
+    entry->tries = (struct tries){0};
     if (result.outcome == MLT_GRPC_UNIMPLEMENTED) {
       if (!sink->lacks_sources)
         say(sink, MLT_INFO, "has no SendSourceFiles; it gets the stacks alone");
@@ -361,44 +408,55 @@ static void finish(struct mlt_sink *sink, struct entry *entry,
   settle(sink, entry, acknowledged);
 }
 
-static void *run_thread(void *context) {
-  struct mlt_sink *sink = context;
+/* With the lock held. Among equals, it is the first in the queue. */
+static struct entry *first_due(struct entry *queue) {
+  struct entry *first = queue, *entry;
+  DL_FOREACH (queue, entry)
+    if (entry->tries.back_off.until < first->tries.back_off.until)
+      first = entry;
+  return first;
+}
+
+/* Takes an entry off the queue once it is due. NULL when the sink stops. */
+static struct entry *wait_for_entry(struct mlt_sink *sink) {
+  struct entry *taken = NULL;
   pthread_mutex_lock(&sink->lock);
-  while (!sink->stopping) {
-    struct entry *entry = sink->queue;
+  while (!taken && !sink->stopping) {
+    struct entry *entry = first_due(sink->queue);
     if (!entry) {
       pthread_cond_wait(&sink->changed, &sink->lock);
       continue;
     }
+    double due = entry->tries.back_off.until;
+    bool is_untried = due == 0;
+    if (!is_untried || !sink->may_be_one_message)
+      due = fmax(due, sink->back_off.until);
+    if (due > mlt_mono()) {
+      mlt_cond_wait(&sink->changed, &sink->lock, due);
+      continue;
+    }
     dequeue(sink, entry);
-    pthread_mutex_unlock(&sink->lock);
+    taken = entry;
+  }
+  pthread_mutex_unlock(&sink->lock);
+  return taken;
+}
 
+static void *run_thread(void *context) {
+  struct mlt_sink *sink = context;
+  struct entry *entry;
+  while ((entry = wait_for_entry(sink))) {
     enum delivery delivery = deliver(sink, entry);
     if (delivery == POSTPONED)
       enqueue(sink, entry, false);
     else
       finish(sink, entry, delivery == ACKNOWLEDGED);
-
-    pthread_mutex_lock(&sink->lock);
-    if (delivery == POSTPONED) {
-      wait_for(sink, &sink->stopping, sink->delay_ms);
-      sink->delay_ms = MLT_MIN(2 * sink->delay_ms, LONGEST_DELAY_MS);
-    }
   }
+  pthread_mutex_lock(&sink->lock);
   sink->stopped = true;
   pthread_cond_broadcast(&sink->changed);
   pthread_mutex_unlock(&sink->lock);
   return NULL;
-}
-
-static bool init_monotonic(pthread_cond_t *condition) {
-  pthread_condattr_t attributes;
-  if (pthread_condattr_init(&attributes) != 0)
-    return false;
-  bool made = pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC) == 0 &&
-              pthread_cond_init(condition, &attributes) == 0;
-  pthread_condattr_destroy(&attributes);
-  return made;
 }
 
 static void free_sink(struct mlt_sink *sink) {
@@ -418,25 +476,13 @@ struct mlt_sink *mlt_sink_start(const struct mlt_sink_config *config,
   *sink = (struct mlt_sink){.config = config,
                             .events = events,
                             .lock = PTHREAD_MUTEX_INITIALIZER,
-                            .health.reachable = true,
-                            .delay_ms = FIRST_DELAY_MS};
-  if (!init_monotonic(&sink->changed)) {
-    free(sink);
-    return NULL;
-  }
-
-  /* The thread inherits this mask. The daemon's signals are not for it, and a
-   * peer that hangs up must not raise SIGPIPE. */
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  int status = pthread_create(&sink->thread, NULL, run_thread, sink);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  if (status != 0) {
+                            .health.reachable = true};
+  mlt_cond_init(&sink->changed);
+  if (!mlt_relay_thread_start(&sink->thread, "mltrain sink", run_thread,
+                              sink)) {
     free_sink(sink);
     return NULL;
   }
-  pthread_setname_np(sink->thread, "mltrain sink");
   return sink;
 }
 
@@ -446,7 +492,10 @@ void mlt_sink_stop(struct mlt_sink *sink) {
   pthread_cond_broadcast(&sink->changed);
   /* A traceback that arrives but is not acknowledged is sent again after a
    * restart, so the one in flight gets a moment to finish. */
-  wait_for(sink, &sink->stopped, STOP_GRACE_MS);
+  double deadline = mlt_mono() + STOP_GRACE_S;
+  while (!sink->stopped)
+    if (!mlt_cond_wait(&sink->changed, &sink->lock, deadline))
+      break;
   pthread_mutex_unlock(&sink->lock);
   atomic_store(&sink->cancel, true);
   pthread_join(sink->thread, NULL);

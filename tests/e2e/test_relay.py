@@ -1,11 +1,15 @@
 """Tracebacks travel through collectd's write callbacks to real gRPC servers."""
+import itertools
 import random
 
 import pytest
 
-from daemons import block, copy_case, watch
+import http2
+from daemons import block, copy_case, wait_for, watch
 from jobs import Dump, RayTrial
-from listener import EAGER_EXECUTION, GRAPH_EXECUTION, SOURCE_FILES, Certificates, Listener
+from listener import (EAGER_EXECUTION, GRAPH_EXECUTION, SOURCE_FILES, TRACEBACKS, Certificates,
+                      Listener)
+from nginx import Nginx
 
 
 @pytest.fixture
@@ -16,6 +20,23 @@ def listener(cleanup):
         cleanup.callback(made.close)
         return made if late else made.start()
     return make
+
+
+@pytest.fixture
+def proxy(tmp_path, cleanup):
+    """Starts an nginx that passes these methods on to a Listener, and has no others."""
+    def start(server, settings="", methods=(TRACEBACKS, SOURCE_FILES)):
+        routes = "".join(f"location = /tensorflow.EventListener/{method} "
+                         f"{{ grpc_pass {server.address}; }}\n" for method in methods)
+        nginx = Nginx(tmp_path / "nginx", settings + routes + "location / { return 404; }", "http2")
+        nginx.address = f"grpc://127.0.0.1:{nginx.port}"
+        return cleanup.enter_context(nginx)
+    return start
+
+
+@pytest.fixture
+def scripted(cleanup):
+    return lambda answer: cleanup.enter_context(http2.ScriptedServer(answer))
 
 
 def sink(name, server, *options):
@@ -193,19 +214,128 @@ def test_a_sink_that_dies_mid_call_gets_it_again(runs, listener, collectd):
     assert lines(server) == [42]
 
 
-def test_over_4_mib_goes_whole_or_else_trimmed(runs, listener, collectd):
-    roomy, usual = listener(), listener(max_bytes=4 << 20)
+def test_over_4_mib_goes_whole_or_else_trimmed(runs, listener, proxy, collectd):
+    roomy, usual, proxied = listener(), listener(max_bytes=4 << 20), listener()
     dump, names = Dump(runs / "job"), random.Random(1)
     dump.define("RealDiv", "divide", 3)
     for _ in range(1100):
         dump.define("Log", names.randbytes(2000).hex(), 2)
     dump.name_graph("step")
     dump.trace("divide", is_bad=True)
-    daemon = collectd(watch(runs) + sink("roomy", roomy) + sink("usual", usual))
+    daemon = collectd(watch(runs) + sink("roomy", roomy) + sink("usual", usual)
+                      + sink("nginx", proxy(proxied)))
     (whole,), (trimmed,) = roomy.wait_tracebacks(1), usual.wait_tracebacks(1)
     assert len(whole.payload) > 4 << 20 and len(whole.ops) == 1101
     assert trimmed.origin == whole.origin and "divide" in trimmed.ops
+    assert 1 << 20 < len(trimmed.payload) <= 4 << 20
     daemon.wait_log('sink "usual": .*sending trimmed messages')
+    (within_1_mib,) = proxied.wait_tracebacks(1)
+    assert within_1_mib.origin == whole.origin and "divide" in within_1_mib.ops
+
+
+def test_a_source_file_over_4_mib_keeps_the_line_at_fault(runs, listener, collectd):
+    server = listener(max_bytes=4 << 20)
+    source = [f"x{number} = " + "1 + " * 250 + "1" for number in range(1, 4401)]
+    Dump(runs / "job", source).execute("Log", 4000, is_bad=True)
+    settle(collectd(watch(runs) + sink("s", server)), "s", 1)
+    (file,) = server.sources
+    assert file.lines[3990:4010] == source[3990:4010] and "" in file.lines
+
+
+def test_a_404_for_source_files_holds_up_nothing(runs, listener, proxy, collectd):
+    server = listener()
+    Dump(runs / "short").execute("Log", 2, is_bad=True)
+    Dump(runs / "long", ["y = log(x)"] * 30000).execute("Log", 3, is_bad=True)
+    daemon = collectd(watch(runs) + sink("s", proxy(server, methods=[TRACEBACKS])))
+    settle(daemon, "s", 2)
+    assert sorted(lines(server)) == [2, 3]
+    assert daemon.log().count("has no SendSourceFiles") == 1
+
+
+def test_a_proxy_that_says_goaway_before_each_reply(runs, listener, proxy, collectd):
+    server = listener()
+    for line in (1, 2, 3):
+        crash(runs / f"job{line}", line)
+    daemon = collectd(watch(runs) + sink("s", proxy(server, "keepalive_requests 1;")))
+    wait_for(lambda: set(lines(server)) == {1, 2, 3}, "all three")
+    daemon.wait_polls()
+    daemon.wait_value("mltrain-sink-s/count-queued", 0)
+    assert max(map(lines(server).count, (1, 2, 3))) <= 5
+
+
+def test_a_proxy_whose_sink_is_down_loses_nothing(runs, listener, proxy, collectd):
+    server = listener(late=True)
+    for line in (1, 2):
+        crash(runs / f"job{line}", line)
+    daemon = collectd(watch(runs) + sink("s", proxy(server)))
+    daemon.wait_log("unavailable: HTTP status 502; queueing")
+    server.start()
+    settle(daemon, "s", 2)
+
+
+# What a sink answers, the series that then reaches 1, and the reason in the log.
+REPLIES = {
+    "goaway": (http2.GOING_AWAY + http2.OK, "sent", None),
+    "no_status": (http2.GRPC_HEADERS + http2.END, "dropped", "unknown error: .* no gRPC status"),
+    "web_page": (http2.headers({":status": "200"}) + http2.EMPTY_MESSAGE + http2.END,
+                 "dropped", "unknown error: .* no gRPC status"),
+    "http_301": (http2.http_status(301), "dropped", "unknown error: HTTP status 301"),
+    "http_400": (http2.http_status(400), "dropped", "internal error: HTTP status 400"),
+    "http_401": (http2.http_status(401), "queued", "unauthenticated: HTTP status 401"),
+    "http_403": (http2.http_status(403), "queued", "permission denied: HTTP status 403"),
+    "http_404": (http2.http_status(404), "queued", "unimplemented: HTTP status 404"),
+    "http_429": (http2.http_status(429), "queued", "unavailable: HTTP status 429"),
+    "http_500": (http2.http_status(500), "dropped", "unknown error: HTTP status 500"),
+    "http_503": (http2.http_status(503), "queued", "unavailable: HTTP status 503"),
+    "http_504": (http2.http_status(504), "queued", "unavailable: HTTP status 504"),
+    "own_status": (http2.headers({":status": "503", "grpc-status": "3"}, end=True),
+                   "dropped", "invalid argument"),
+    "no_error": (http2.reset(0), "dropped", "internal error"),
+    "protocol_error": (http2.reset(1), "dropped", "internal error: .*PROTOCOL_ERROR"),
+    "refused_stream": (http2.reset(7), "queued", "unavailable"),
+    "cancel": (http2.reset(8), "queued", "cancelled"),
+    "enhance_your_calm": (http2.reset(11), "queued", "resource exhausted"),
+    "inadequate_security": (http2.reset(12), "queued", "permission denied"),
+}
+
+
+def test_a_reply_without_a_status_gets_the_one_in_grpcs_tables(runs, scripted, collectd):
+    servers = {name: scripted(lambda _, frames=frames: frames)
+               for name, (frames, _, _) in REPLIES.items()}
+    crash(runs / "job")
+    daemon = collectd(watch(runs) + "".join(sink(*each) for each in servers.items()))
+    for name, (_, fate, reason) in REPLIES.items():
+        daemon.wait_value(f"mltrain-sink-{name}/count-{fate}", 1)
+        if reason:
+            daemon.wait_log(f'sink "{name}": {reason}.*; '
+                            + ("queueing" if fate == "queued" else "dropping"))
+    assert [len(servers[name].bodies) for name in ("goaway", "own_status", "no_status")] == [
+        1, 1, 5]
+
+
+def test_no_one_message_holds_up_the_others(runs, scripted, collectd):
+    bad_answers = {"hangs": b"", "hangs_up": None, "unavailable": http2.http_status(503)}
+    servers = {name: scripted(lambda body, bad=bad: bad if b"poison.py" in body else http2.OK)
+               for name, bad in bad_answers.items()}
+    trial = RayTrial(runs / "bad")
+    trial.report(1, loss=1)
+    trial.crash(1, file="/home/ml/poison.py")
+    daemon = collectd(watch(runs) + "".join(
+        sink(name, server, "Timeout 0.5" if name == "hangs" else "")
+        for name, server in servers.items()))
+    wait_for(lambda: all(server.bodies for server in servers.values()), "the first tries")
+    counts = itertools.count(1)
+
+    def gives_up_after_another():
+        count = next(counts)
+        crash(runs / f"job{count}")
+        for name in servers:
+            daemon.wait_value(f"mltrain-sink-{name}/count-sent", count)
+        return daemon.value("mltrain-sink-hangs_up/count-dropped") == 1
+    wait_for(gives_up_after_another, "the bad message to be dropped", timeout=120)
+    # A sink that asks for a retry gets one, for as long as the queue has room.
+    daemon.wait_values("mltrain-sink-unavailable", {"count-queued": 1, "count-dropped": 0})
+    assert daemon.log().count('sink "unavailable": unavailable') == 1
 
 
 @pytest.mark.parametrize("ending", ["stop", "kill"])
