@@ -113,7 +113,7 @@ libtest_la_CPPFLAGS = $(test_cppflags)
 test_core_SOURCES = tests/unit/main.c
 test_core_CPPFLAGS = $(test_cppflags)
 test_core_LDFLAGS = $(AM_LDFLAGS) $(wrap_allocation)
-test_core_LDADD = $(unit_objects) librelay.la $(test_libs)
+test_core_LDADD = $(unit_objects) src/plugin/identity.lo librelay.la $(test_libs)
 
 test_simulation_SOURCES = tests/unit/test_simulation.c
 test_simulation_CPPFLAGS = $(test_cppflags)
@@ -140,6 +140,8 @@ check-hook:
 	$(pytest) $(PYTEST_FLAGS) $(srcdir)/tests/hook
 check-frameworks: all
 	$(test_environment) $(srcdir)/tests/frameworks/run
+check-cross:
+	$(test_environment) $(srcdir)/tests/cross/run
 bench: all $(EXTRA_PROGRAMS)
 	$(test_environment) $(PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH_FLAGS)
 soak: all
@@ -149,4 +151,4 @@ fuzz:
 deb: dist
 	$(srcdir)/contrib/build-deb $(distdir).tar.gz
 
-.PHONY: check-e2e check-hook check-frameworks bench soak fuzz deb
+.PHONY: check-e2e check-hook check-frameworks check-cross bench soak fuzz deb

@@ -17,6 +17,10 @@ struct mlt_identity {
 struct mlt_identity *mlt_identity_of(const char *user_name);
 struct mlt_identity *mlt_identity_current(void);
 
+/* NULL if mlt_identity_assume would succeed, or else why not and what to grant.
+ * It tries on a thread of its own, so the caller's rights stay as they are. */
+const char *mlt_identity_check(const struct mlt_identity *identity);
+
 /* Affects the calling thread alone. False if the kernel refused any part. */
 bool mlt_identity_assume(const struct mlt_identity *identity);
 
