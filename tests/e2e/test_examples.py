@@ -117,15 +117,38 @@ def test_thresholds_fire_and_a_run_that_ends_is_not_missed(order, runs, example)
                           daemon.log())) == {("slow", "step_p95")}
 
 
+THRESHOLD = """LoadPlugin threshold
+<Plugin threshold>
+  <Plugin "mltrain_scalar">
+    <Type "gauge">
+      Instance "heat"
+      WarningMax 5
+      Interesting false
+    </Type>
+  </Plugin>
+</Plugin>
+"""
+
+
 def test_notifications(runs, public, example):
     with WebServer() as hook:
         daemon = example("notifications", {
-            "nobody": public.owner(), "https://chat.example.org/hooks/training": hook.url,
+            "nobody": public.owner(),
+            "https://chat.example.org/hooks/training":
+                f'{hook.url}" "--state={public}/state" "--log={public}/log',
             "/usr/local/bin/notify-webhook": shutil.copy(EXAMPLES / "notify-webhook", public)},
-            environment={"no_proxy": "127.0.0.1"})
+            after=THRESHOLD, environment={"no_proxy": "127.0.0.1"})
         daemon.command('PUTNOTIF plugin=df severity=failure time=1 message="not ours"')
         daemon.wait_polls(1)
+        EventFile(runs / "cool").log(1, heat=1)
+        daemon.wait_log("OKAY.*plugin_instance = cool")
         EventFile(runs / "job").log(7, loss=math.nan)
         (posted,) = map(json.loads, wait_for(lambda: hook.bodies, "the post"))
+        hot = EventFile(runs / "hot")
+        for step, heat in enumerate([9, 1], 2):
+            hot.log(step, heat=heat)
+            wait_for(lambda: len(hook.bodies) >= step, "the threshold's post")
+    assert [(each["PluginInstance"], each["Severity"])
+            for each in map(json.loads, hook.bodies[1:])] == [("hot", "WARNING"), ("hot", "OKAY")]
     assert posted["text"] == 'WARNING on collector: job: "loss" is NaN at step 7'
     assert (posted["TypeInstance"], posted["path"]) == ("nonfinite", f"{runs}/job")
