@@ -1,0 +1,360 @@
+#include "relay/alertmanager.h"
+
+#include "base/containers.h"
+#include "relay/alertmanager_api.h"
+#include "relay/alertmanager_table.h"
+#include "relay/thread.h"
+
+#include <curl/curl.h>
+#include <inttypes.h>
+#include <math.h>
+
+static const double FIRST_DELAY_S = 0.25, LONGEST_DELAY_S = 10;
+/* A smaller difference between the clocks may be the time of the request. */
+static const double LEAST_SKEW_S = 60;
+
+struct mlt_alertmanager {
+  struct mlt_alertmanager_config config;
+  struct mlt_alertmanager_log log;
+  pthread_t thread;
+  atomic_bool cancel;
+
+  pthread_mutex_t lock;
+  pthread_cond_t changed;
+  struct mlt_alert_table table;
+  bool reachable, stopping, stopped;
+
+  /* The rest is the thread's own. Its times are monotonic. */
+  double next_repeat; /* of all open alerts, so that they share requests */
+  double resume_at, delay_s; /* the back-off after a failure */
+  double skew_s;             /* how far the server's clock is ahead of ours */
+  struct {
+    double since;
+    bool causes[MLT_ALERTMANAGER_CAUSES];
+  } outage;
+  uint64_t dropped_before; /* when it last had room */
+  bool is_dropping, cannot_list;
+};
+
+MLT_PRINTF(3)
+static void say(struct mlt_alertmanager *client, enum mlt_level level,
+                const char *format, ...) {
+  char line[MLT_RELAY_LINE_SIZE];
+  va_list arguments;
+  va_start(arguments, format);
+  mlt_relay_line(line, "Alertmanager", client->config.url, format, arguments);
+  va_end(arguments);
+  client->log.write(client->log.context, level, line);
+}
+
+void mlt_alertmanager_set(struct mlt_alertmanager *client,
+                          const struct mlt_alertmanager_alert *alert) {
+  pthread_mutex_lock(&client->lock);
+  mlt_alert_table_set(&client->table, alert, mlt_now());
+  pthread_cond_broadcast(&client->changed);
+  pthread_mutex_unlock(&client->lock);
+}
+
+struct mlt_alertmanager_health
+mlt_alertmanager_health(struct mlt_alertmanager *client) {
+  pthread_mutex_lock(&client->lock);
+  struct mlt_alert_table_summary summary =
+      mlt_alert_table_summary(&client->table);
+  struct mlt_alertmanager_health health = {.open = summary.open,
+                                           .queued = summary.queued,
+                                           .sent = client->table.sent,
+                                           .dropped = client->table.dropped,
+                                           .reachable = client->reachable};
+  pthread_mutex_unlock(&client->lock);
+  return health;
+}
+
+/* Each cause of an outage is logged once: "connection refused" must not hide a
+ * wrong password later. */
+static void note_failure(struct mlt_alertmanager *client,
+                         const struct mlt_alertmanager_reply *reply) {
+  if (atomic_load(&client->cancel))
+    return;
+  pthread_mutex_lock(&client->lock);
+  bool was_reachable = client->reachable;
+  client->reachable = false;
+  pthread_mutex_unlock(&client->lock);
+
+  if (was_reachable) {
+    memset(&client->outage, 0, sizeof client->outage);
+    client->outage.since = mlt_mono();
+  }
+  if (!client->outage.causes[reply->cause])
+    say(client, MLT_WARNING, "%s; keeping its alerts and trying again",
+        reply->reason);
+  client->outage.causes[reply->cause] = true;
+
+  /* These two may be about that batch alone, so others need not wait. */
+  if (reply->http_status != 400 && reply->http_status != 413)
+    client->resume_at = mlt_mono() + client->delay_s;
+  client->delay_s = fmin(2 * client->delay_s, LONGEST_DELAY_S);
+  client->delay_s = fmin(client->delay_s, client->config.period_s);
+}
+
+static void note_success(struct mlt_alertmanager *client) {
+  pthread_mutex_lock(&client->lock);
+  bool has_recovered = !client->reachable &&
+                       !mlt_alert_table_summary(&client->table).has_failures;
+  if (has_recovered)
+    client->reachable = true;
+  pthread_mutex_unlock(&client->lock);
+  if (!has_recovered)
+    return;
+  char duration[MLT_DURATION_SIZE];
+  say(client, MLT_NOTICE, "takes alerts again after %s",
+      mlt_text_duration(duration, mlt_mono() - client->outage.since));
+  client->delay_s = FIRST_DELAY_S;
+}
+
+/* The server judges endsAt by its own clock. If ours were far behind, every
+ * alert would arrive resolved. Returns whether the correction has changed. */
+static bool note_clock(struct mlt_alertmanager *client, double date) {
+  double skew_s = date - mlt_clock(CLOCK_REALTIME);
+  if (date == 0 || fabs(skew_s - client->skew_s) < LEAST_SKEW_S)
+    return false;
+  char duration[MLT_DURATION_SIZE];
+  if (fabs(skew_s) < LEAST_SKEW_S) {
+    skew_s = 0;
+    say(client, MLT_NOTICE, "its clock agrees with this host's again");
+  } else if (client->skew_s == 0) {
+    say(client, MLT_WARNING,
+        "its clock is %s %s this host's; giving it times by its own",
+        mlt_text_duration(duration, fabs(skew_s)),
+        skew_s > 0 ? "ahead of" : "behind");
+  }
+  client->skew_s = skew_s;
+  return true;
+}
+
+static void note_drops(struct mlt_alertmanager *client) {
+  pthread_mutex_lock(&client->lock);
+  uint64_t dropped = client->table.dropped - client->dropped_before;
+  bool has_room = client->table.len <= client->config.max_alerts / 2;
+  pthread_mutex_unlock(&client->lock);
+
+  if (dropped && !client->is_dropping) {
+    client->is_dropping = true;
+    say(client, MLT_WARNING,
+        "over %zu alerts, or out of memory; dropping some, failures last",
+        client->config.max_alerts);
+  }
+  if (client->is_dropping && has_room) {
+    client->is_dropping = false;
+    client->dropped_before += dropped;
+    say(client, MLT_NOTICE, "has room again; %" PRIu64 " alerts were dropped",
+        dropped);
+  }
+}
+
+static struct mlt_alertmanager_reply
+post_due_alerts(struct mlt_alertmanager *client) {
+  char *body = NULL;
+  size_t len;
+  FILE *out = open_memstream(&body, &len);
+  if (!out)
+    return mlt_alertmanager_no_memory();
+  pthread_mutex_lock(&client->lock);
+  mlt_alert_table_write_batch(&client->table, out, mlt_now(), client->skew_s);
+  pthread_mutex_unlock(&client->lock);
+
+  struct mlt_alertmanager_reply reply = mlt_alertmanager_no_memory();
+  bool has_failed = ferror(out);
+  if (fclose(out) == 0 && !has_failed && body)
+    reply = mlt_alertmanager_post(&client->config, (struct mlt_str){body, len},
+                                  &client->cancel);
+  free(body);
+  return reply;
+}
+
+/* Returns whether the server took the batch. */
+static bool send_batch(struct mlt_alertmanager *client) {
+  if (mlt_mono() >= client->next_repeat)
+    client->next_repeat = mlt_mono() + client->config.period_s;
+  struct mlt_alertmanager_reply reply = post_due_alerts(client);
+  free(reply.body);
+  bool had_wrong_times = reply.is_ok && note_clock(client, reply.date);
+
+  pthread_mutex_lock(&client->lock);
+  if (reply.is_ok && !had_wrong_times)
+    mlt_alert_table_batch_taken(&client->table, client->next_repeat);
+  else
+    mlt_alert_table_batch_failed(&client->table, mlt_mono() + client->delay_s);
+  pthread_mutex_unlock(&client->lock);
+
+  if (reply.is_ok)
+    note_success(client);
+  else
+    note_failure(client, &reply);
+  return reply.is_ok;
+}
+
+static void on_found(void *context,
+                     const struct mlt_alertmanager_alert *alert) {
+  struct mlt_alertmanager *client = context;
+  pthread_mutex_lock(&client->lock);
+  mlt_alert_table_found(&client->table, alert, mlt_now());
+  pthread_mutex_unlock(&client->lock);
+}
+
+/* Gives the server's list to the table. The reply's body is already freed. */
+static struct mlt_alertmanager_reply read_list(struct mlt_alertmanager *client,
+                                               const char *instance) {
+  struct mlt_alertmanager_reply reply =
+      mlt_alertmanager_list(&client->config, instance, &client->cancel);
+  struct mlt_str list = {reply.body ? reply.body : "", reply.body_len};
+  if (reply.is_ok && mlt_alert_json_read(list, on_found, client) != 0) {
+    reply.is_ok = false;
+    strcpy(reply.reason, "the reply cannot be read as a list of alerts");
+  }
+  free(reply.body);
+  return reply;
+}
+
+/* Learns the labels of restored alerts. A post comes first: it carries what is
+ * new, and shows whether a list that fails is worth waiting for. Returns false
+ * if the server is away. */
+static bool look_up(struct mlt_alertmanager *client) {
+  if (!send_batch(client)) {
+    client->resume_at = fmax(client->resume_at, mlt_mono() + client->delay_s);
+    return false;
+  }
+  char instance[256];
+  pthread_mutex_lock(&client->lock);
+  const char *wanted = mlt_alert_table_begin_lookup(&client->table);
+  mlt_str_copy(instance, sizeof instance, mlt_str(wanted ? wanted : ""));
+  pthread_mutex_unlock(&client->lock);
+
+  struct mlt_alertmanager_reply reply = read_list(client, instance);
+  if (!reply.is_ok && !send_batch(client))
+    return false;
+  if (!reply.is_ok && !client->cannot_list)
+    say(client, MLT_WARNING,
+        "cannot list its alerts (%s); those from before the restart may fire "
+        "twice, for 15 min",
+        reply.reason);
+  if (reply.is_ok && client->cannot_list)
+    say(client, MLT_NOTICE, "lists its alerts again");
+  client->cannot_list = !reply.is_ok;
+
+  pthread_mutex_lock(&client->lock);
+  mlt_alert_table_end_lookup(&client->table);
+  pthread_mutex_unlock(&client->lock);
+  return true;
+}
+
+enum task { POST, LOOK_UP, STOP };
+
+/* Even an empty list is posted each period, so that a wrong URL or password
+ * shows before there is an alert to lose. */
+static enum task wait_for_task(struct mlt_alertmanager *client) {
+  enum task task = STOP;
+  pthread_mutex_lock(&client->lock);
+  while (!atomic_load(&client->cancel)) {
+    if (client->stopping)
+      mlt_alert_table_hurry(&client->table);
+    struct mlt_alert_table_summary summary =
+        mlt_alert_table_summary(&client->table);
+    double due = summary.needs_lookup ? 0 : summary.due;
+    due = fmax(fmin(due, client->next_repeat), client->resume_at);
+    bool is_ready = due <= mlt_mono();
+    if (client->stopping)
+      is_ready = summary.due <= mlt_mono() || summary.needs_lookup;
+    if (is_ready)
+      task = summary.needs_lookup ? LOOK_UP : POST;
+    if (is_ready || client->stopping)
+      break;
+    mlt_cond_wait(&client->changed, &client->lock, due);
+  }
+  pthread_mutex_unlock(&client->lock);
+  return task;
+}
+
+static bool is_stopping(struct mlt_alertmanager *client) {
+  pthread_mutex_lock(&client->lock);
+  bool stopping = client->stopping;
+  pthread_mutex_unlock(&client->lock);
+  return stopping;
+}
+
+static void *run_thread(void *context) {
+  struct mlt_alertmanager *client = context;
+  enum task task;
+  while ((task = wait_for_task(client)) != STOP) {
+    bool is_last_try = is_stopping(client);
+    bool is_done = task == LOOK_UP ? look_up(client) : send_batch(client);
+    note_drops(client);
+    if (is_last_try && !is_done)
+      break;
+  }
+  uint64_t queued = mlt_alertmanager_health(client).queued;
+  if (queued)
+    say(client, MLT_WARNING,
+        "stopping with %" PRIu64 " changes of alerts not delivered", queued);
+
+  pthread_mutex_lock(&client->lock);
+  client->stopped = true;
+  pthread_cond_broadcast(&client->changed);
+  pthread_mutex_unlock(&client->lock);
+  return NULL;
+}
+
+static void free_client(struct mlt_alertmanager *client) {
+  mlt_alert_table_clear(&client->table);
+  pthread_cond_destroy(&client->changed);
+  pthread_mutex_destroy(&client->lock);
+  free(client);
+}
+
+static struct mlt_alertmanager_config
+with_defaults(struct mlt_alertmanager_config config) {
+  if (config.period_s == 0)
+    config.period_s = MLT_ALERTMANAGER_PERIOD_S;
+  if (config.timeout_s == 0)
+    config.timeout_s = MLT_ALERTMANAGER_TIMEOUT_S;
+  if (config.max_alerts == 0)
+    config.max_alerts = MLT_ALERTMANAGER_MAX_ALERTS;
+  return config;
+}
+
+struct mlt_alertmanager *
+mlt_alertmanager_start(const struct mlt_alertmanager_config *config,
+                       struct mlt_alertmanager_log log) {
+  if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK ||
+      mlt_alertmanager_check(config))
+    return NULL;
+  struct mlt_alertmanager *client = malloc(sizeof *client);
+  if (!client)
+    return NULL;
+  *client = (struct mlt_alertmanager){.config = with_defaults(*config),
+                                      .log = log,
+                                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                                      .reachable = true,
+                                      .delay_s = FIRST_DELAY_S};
+  client->table.max_alerts = client->config.max_alerts;
+  client->table.period_s = client->config.period_s;
+  mlt_cond_init(&client->changed);
+  if (!mlt_relay_thread_start(&client->thread, "mltrain alerts", run_thread,
+                              client)) {
+    free_client(client);
+    return NULL;
+  }
+  return client;
+}
+
+void mlt_alertmanager_stop(struct mlt_alertmanager *client, double deadline) {
+  pthread_mutex_lock(&client->lock);
+  client->stopping = true;
+  pthread_cond_broadcast(&client->changed);
+  while (!client->stopped)
+    if (!mlt_cond_wait(&client->changed, &client->lock, deadline))
+      break;
+  pthread_mutex_unlock(&client->lock);
+  atomic_store(&client->cancel, true);
+  pthread_join(client->thread, NULL);
+  free_client(client);
+}

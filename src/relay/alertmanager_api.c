@@ -1,0 +1,275 @@
+#include "relay/alertmanager_api.h"
+
+#include "base/containers.h"
+#include "relay/http.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define API_PATH "/api/v2/alerts"
+
+enum {
+  MAX_SECRET_BYTES = 16 << 10,
+  MAX_REPLY_BYTES = 32 << 20,
+  MAX_SECONDS = 86400,
+  /* A cause is one of libcurl's codes, this, or an HTTP status added to it. */
+  CAUSE_CREDENTIALS = 200,
+};
+
+static bool url_has(CURLU *url, CURLUPart part) {
+  char *text = NULL;
+  bool has = curl_url_get(url, part, &text, 0) == CURLUE_OK;
+  curl_free(text);
+  return has;
+}
+
+static const char *check_url(const char *text) {
+  const char *problem = NULL;
+  CURLU *url = curl_url();
+  if (!url)
+    return "out of memory";
+  if (curl_url_set(url, CURLUPART_URL, text, 0) != CURLUE_OK ||
+      strpbrk(text, "?#"))
+    problem = "the URL must be http[s]://host[:port][/prefix]";
+  else if (url_has(url, CURLUPART_USER) || url_has(url, CURLUPART_PASSWORD))
+    problem = "the URL is logged, so credentials belong in a file";
+  curl_url_cleanup(url);
+  return problem;
+}
+
+static bool is_default_or_duration(double seconds) {
+  return seconds == 0 || (seconds >= 0.001 && seconds <= MAX_SECONDS);
+}
+
+const char *
+mlt_alertmanager_check(const struct mlt_alertmanager_config *config) {
+  const char *url = config->url ? config->url : "";
+  bool uses_tls = strncasecmp(url, "https://", strlen("https://")) == 0;
+  if (!uses_tls && strncasecmp(url, "http://", strlen("http://")) != 0)
+    return "the URL must begin with http:// or https://";
+  if (!config->client_cert != !config->client_key)
+    return "ClientCert and ClientKey must be given together";
+  if ((config->ca_cert || config->client_cert) && !uses_tls)
+    return "CACert, ClientCert and ClientKey need an https:// URL";
+  if (config->token_file && config->basic_auth_file)
+    return "give either a token, or a user and password";
+  if (!is_default_or_duration(config->period_s) ||
+      !is_default_or_duration(config->timeout_s))
+    return "the period and the timeout must be from 0.001 to 86400 seconds";
+  return check_url(url);
+}
+
+struct mlt_alertmanager_reply mlt_alertmanager_no_memory(void) {
+  return (struct mlt_alertmanager_reply){.cause = CURLE_OUT_OF_MEMORY,
+                                         .reason = "out of memory"};
+}
+
+/* Returns the length that was read, or a negative errno. */
+static ssize_t read_file(const char *path, char *out, size_t size) {
+  /* O_NONBLOCK: a FIFO in the file's place must not hang the thread. */
+  int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  if (fd < 0)
+    return -errno;
+  ssize_t len = read(fd, out, size);
+  if (len < 0)
+    len = -errno;
+  close(fd);
+  return len;
+}
+
+/* Reads the file's one line. Returns NULL, or what is wrong with the file. */
+static const char *read_secret(const char *path,
+                               char secret[MAX_SECRET_BYTES + 1]) {
+  char bytes[MAX_SECRET_BYTES + 1];
+  ssize_t len = read_file(path, bytes, sizeof bytes);
+  if (len < 0)
+    return strerror_r((int)-len, secret, MAX_SECRET_BYTES);
+  if (len > MAX_SECRET_BYTES)
+    return "it is over 16 KiB";
+  struct mlt_str text = {bytes, (size_t)len};
+  if (mlt_text_is_utf16(text))
+    return "it is UTF-16; save it as UTF-8";
+  text = mlt_str_trim(mlt_text_without_bom(text));
+  if (text.len == 0)
+    return "it is empty";
+  for (size_t i = 0; i < text.len; i++)
+    if ((uint8_t)text.at[i] < ' ')
+      return "it must hold one line, with no control codes";
+  mlt_str_copy(secret, MAX_SECRET_BYTES + 1, text);
+  return NULL;
+}
+
+/* Returns NULL, or what is wrong with the file. `secret` may hold that text. */
+static const char *read_credentials(const char *path, bool is_token,
+                                    char secret[MAX_SECRET_BYTES + 1]) {
+  const char *problem = read_secret(path, secret);
+  if (problem)
+    return problem;
+  if (is_token && strchr(secret, ' '))
+    return "it must hold the token alone";
+  if (!is_token && !strchr(secret, ':'))
+    return "it must hold user:password";
+  return NULL;
+}
+
+struct request {
+  const struct mlt_alertmanager_config *config;
+  const char *query;   /* with its question mark, or empty */
+  struct mlt_str body; /* empty for a GET */
+  const atomic_bool *cancel;
+  char secret[MAX_SECRET_BYTES + 1];
+  char error[CURL_ERROR_SIZE];
+  MLT_ARRAY(char) answer;
+};
+
+static size_t take_body(char *data, size_t size, size_t count, void *context) {
+  struct request *request = context;
+  size_t len = size * count;
+  if (len == 0 || request->answer.len + len > MAX_REPLY_BYTES ||
+      !MLT_RESERVE(request->answer, len))
+    return 0;
+  memcpy(request->answer.at + request->answer.len, data, len);
+  request->answer.len += len;
+  return len;
+}
+
+/* The configured URL may end in a slash, or in the API's own path. */
+static char *url_of(const struct request *request) {
+  struct mlt_str base = mlt_str(request->config->url);
+  while (mlt_str_ends(base, "/"))
+    base.len--;
+  char *url;
+  if (asprintf(&url, "%.*s%s%s", (int)base.len, base.at,
+               mlt_str_ends(base, API_PATH) ? "" : API_PATH,
+               request->query) < 0)
+    return NULL;
+  return url;
+}
+
+static CURLcode configure(CURL *easy, struct request *request, const char *url,
+                          struct curl_slist *headers) {
+  const struct mlt_alertmanager_config *config = request->config;
+  CURLcode code = mlt_http_configure(
+      easy, (struct mlt_http_options){
+                .url = url,
+                .ca_cert = config->ca_cert,
+                .client_cert = config->client_cert,
+                .client_key = config->client_key,
+                .timeout_ms = (long)(config->timeout_s * 1000 + 0.5),
+                .headers = headers,
+                .error = request->error});
+  /* HTTP/2 gains nothing for one request, and libcurl 7.88 has faults in it. */
+  MLT_HTTP_SET(code, easy, HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+  MLT_HTTP_SET(code, easy, USERAGENT, "collectd-mltrain");
+  MLT_HTTP_SET(code, easy, WRITEFUNCTION, take_body);
+  MLT_HTTP_SET(code, easy, WRITEDATA, request);
+  if (request->body.len) {
+    MLT_HTTP_SET(code, easy, POSTFIELDSIZE, (long)request->body.len);
+    MLT_HTTP_SET(code, easy, POSTFIELDS, request->body.at);
+  }
+  if (config->token_file) {
+    MLT_HTTP_SET(code, easy, HTTPAUTH, CURLAUTH_BEARER);
+    MLT_HTTP_SET(code, easy, XOAUTH2_BEARER, request->secret);
+  }
+  if (config->basic_auth_file)
+    MLT_HTTP_SET(code, easy, USERPWD, request->secret);
+  return code;
+}
+
+static double date_of(CURL *easy) {
+  struct curl_header *header;
+  if (curl_easy_header(easy, "Date", 0, CURLH_HEADER, -1, &header) != CURLHE_OK)
+    return 0;
+  time_t date = curl_getdate(header->value, NULL);
+  return date > 0 ? (double)date : 0;
+}
+
+static struct mlt_alertmanager_reply
+judge(CURL *easy, const struct request *request, CURLcode code) {
+  struct mlt_alertmanager_reply reply = {.body = request->answer.at,
+                                         .body_len = request->answer.len};
+  if (code != CURLE_OK) {
+    reply.cause = MLT_MIN((int)code, CAUSE_CREDENTIALS - 1);
+    mlt_text_printable(
+        reply.reason, sizeof reply.reason,
+        mlt_str(*request->error ? request->error : curl_easy_strerror(code)));
+    return reply;
+  }
+  curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &reply.http_status);
+  reply.date = date_of(easy);
+  reply.is_ok = reply.http_status >= 200 && reply.http_status < 300;
+  if (reply.is_ok)
+    return reply;
+
+  reply.cause = (int)MLT_MIN(CAUSE_CREDENTIALS + reply.http_status,
+                             MLT_ALERTMANAGER_CAUSES - 1);
+  /* A proxy's page of HTML says no more than its status. */
+  char words[200] = "";
+  struct mlt_str body = {reply.body, reply.body_len};
+  if (body.len && !mlt_str_starts(body, "<"))
+    mlt_text_printable(words, sizeof words, mlt_str_trim(body));
+  snprintf(reply.reason, sizeof reply.reason, "HTTP status %ld%s%s",
+           reply.http_status, *words ? ": " : "", words);
+  return reply;
+}
+
+static struct mlt_alertmanager_reply perform(struct request *request) {
+  const struct mlt_alertmanager_config *config = request->config;
+  struct mlt_alertmanager_reply reply = mlt_alertmanager_no_memory();
+  const char *path =
+      config->token_file ? config->token_file : config->basic_auth_file;
+  const char *problem =
+      path ? read_credentials(path, config->token_file, request->secret) : NULL;
+  if (problem) {
+    char shown[256];
+    reply.cause = CAUSE_CREDENTIALS;
+    snprintf(reply.reason, sizeof reply.reason, "%s: %.100s",
+             mlt_text_printable(shown, sizeof shown, mlt_str(path)), problem);
+    return reply;
+  }
+
+  char *url = url_of(request);
+  struct curl_slist *headers =
+      curl_slist_append(NULL, "Content-Type: application/json");
+  CURL *easy = curl_easy_init();
+  if (url && headers && easy) {
+    CURLcode code = configure(easy, request, url, headers);
+    if (code == CURLE_OK)
+      code = mlt_http_perform(easy, request->cancel);
+    reply = judge(easy, request, code);
+  }
+  curl_easy_cleanup(easy);
+  curl_slist_free_all(headers);
+  free(url);
+  return reply;
+}
+
+struct mlt_alertmanager_reply
+mlt_alertmanager_post(const struct mlt_alertmanager_config *config,
+                      struct mlt_str alerts, const atomic_bool *cancel) {
+  struct request request = {
+      .config = config, .query = "", .body = alerts, .cancel = cancel};
+  return perform(&request);
+}
+
+struct mlt_alertmanager_reply
+mlt_alertmanager_list(const struct mlt_alertmanager_config *config,
+                      const char *instance, const atomic_bool *cancel) {
+  /* The filters are alertname=~"mltrain_.*" and instance="...", whose value
+   * takes a backslash before a quotation mark or another backslash. */
+  char shown[256], query[sizeof shown * 6 + 128];
+  char *end = stpcpy(query, "?filter=alertname%3D~%22mltrain_.*%22"
+                            "&filter=instance%3D%22");
+  mlt_text_printable(shown, sizeof shown, mlt_str(instance));
+  for (const char *at = shown; *at; at++) {
+    if (*at == '"' || *at == '\\')
+      end = stpcpy(end, "%5C");
+    end += sprintf(end, "%%%02X", (uint8_t)*at);
+  }
+  stpcpy(end, "%22");
+  struct request request = {.config = config, .query = query, .cancel = cancel};
+  return perform(&request);
+}
