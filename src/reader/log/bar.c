@@ -1,0 +1,171 @@
+#include "reader/log/bar.h"
+
+#include "reader/log/line.h"
+
+static int64_t take_count(struct mlt_str *rest) {
+  int64_t count = mlt_str_digits(rest);
+  return count <= MLT_LOG_MAX_COUNT ? count : -1;
+}
+
+/* Takes "01:10<" or "1:01:10, " off the front of `rest`. */
+static bool take_elapsed_time(struct mlt_str *rest) {
+  if (mlt_str_digits(rest) < 0 || !mlt_str_starts(*rest, ":"))
+    return false;
+  while (mlt_log_take(rest, ":"))
+    if (mlt_str_digits(rest) < 0)
+      return false;
+  return mlt_log_take(rest, "<") || mlt_str_starts(*rest, ", ");
+}
+
+/* Takes what is before the next comma, and the comma. */
+static struct mlt_str take_item(struct mlt_str *rest) {
+  struct mlt_str item = {rest->at, 0};
+  while (item.len < rest->len && rest->at[item.len] != ',')
+    item.len++;
+  *rest = mlt_str_from(*rest, item.len + (item.len < rest->len));
+  return item;
+}
+
+/* The unit of a rate such as "2.70s/it" or "3.1 examples/s", or nothing. */
+static struct mlt_str unit_of(struct mlt_str rate) {
+  while (rate.len && !mlt_is_letter(rate.at[0]))
+    rate = mlt_str_from(rate, 1);
+  if (mlt_log_take(&rate, "s/"))
+    return mlt_str_trim(rate);
+  rate.len = mlt_str_ends(rate, "/s") ? rate.len - 2 : 0;
+  return rate;
+}
+
+static bool is_training_unit(struct mlt_str unit) {
+  return mlt_word_is(unit, "it") || mlt_word_starts(unit, "iter") ||
+         mlt_word_starts(unit, "step") || mlt_word_starts(unit, "batch") ||
+         mlt_word_starts(unit, "epoch");
+}
+
+/* Takes "26/50", "26/?" or "26it" off the end of `head`. A scaled count, such
+ * as "1.2M/3.4M", leaves the position unknown. */
+static struct mlt_place take_counts(struct mlt_str *head) {
+  size_t start = head->len;
+  while (start && head->at[start - 1] != ' ' && head->at[start - 1] != '|')
+    start--;
+  struct mlt_str counts = mlt_str_from(*head, start);
+  head->len = start;
+  struct mlt_place place = {-1, take_count(&counts), -1};
+  if (mlt_log_take(&counts, "/"))
+    place.total = take_count(&counts);
+  else if (counts.len == 0 || !mlt_is_letter(counts.at[0]))
+    place.position = -1;
+  return place;
+}
+
+/* What is before the percentage and the bar's drawing. */
+static struct mlt_str description_of(struct mlt_str head) {
+  const char *last = memrchr(head.at, '|', head.len);
+  if (last) {
+    const char *first = memrchr(head.at, '|', (size_t)(last - head.at));
+    head.len = (size_t)((first ? first : last) - head.at);
+  }
+  head = mlt_str_trim(head);
+  if (mlt_str_ends(head, "%")) {
+    head.len--;
+    while (head.len && mlt_is_digit(head.at[head.len - 1]))
+      head.len--;
+  }
+  mlt_log_take_labels(&head);
+  return head;
+}
+
+static enum mlt_bar_kind kind_of_description(struct mlt_str text) {
+  while (text.len && !mlt_is_letter(text.at[0]))
+    text = mlt_str_from(text, 1);
+  if (text.len == 0)
+    return MLT_BAR_BARE;
+  if (mlt_log_find(text, " data") || mlt_log_find(text, " split"))
+    return MLT_BAR_OTHER;
+  if (mlt_word_starts(text, "epoch") || mlt_word_starts(text, "train") ||
+      mlt_word_starts(text, "step") || mlt_word_starts(text, "iteration"))
+    return MLT_BAR_LABELLED;
+  return MLT_BAR_OTHER;
+}
+
+/* `head` is what comes before " [", and `tail` what is between the elapsed time
+ * and "]". */
+static bool read_tqdm(struct mlt_str head, struct mlt_str tail,
+                      struct mlt_fields *fields, enum mlt_bar_kind *kind) {
+  take_item(&tail);
+  struct mlt_str unit = unit_of(take_item(&tail));
+  if (unit.len == 0)
+    return false;
+  struct mlt_place place = take_counts(&head);
+  struct mlt_str description = description_of(head);
+
+  mlt_fields_init(fields);
+  mlt_fields_read(fields, description, false);
+  mlt_fields_read(fields, tail, true);
+  place.epoch = fields->place.epoch;
+  fields->place = place;
+
+  if (place.position < 0 || fields->is_other_work)
+    *kind = MLT_BAR_OTHER;
+  else if (fields->has_loss)
+    *kind = MLT_BAR_WITH_LOSS;
+  else
+    *kind = is_training_unit(unit) ? kind_of_description(description)
+                                   : MLT_BAR_OTHER;
+  return true;
+}
+
+bool mlt_bar_take_tqdm(struct mlt_str *rest, struct mlt_fields *fields,
+                       enum mlt_bar_kind *kind) {
+  struct mlt_str ahead = *rest;
+  for (;;) {
+    const char *open = memchr(ahead.at, '[', ahead.len);
+    if (!open)
+      return false;
+    ahead = mlt_str_from(ahead, (size_t)(open - ahead.at) + 1);
+    if (open == rest->at || open[-1] != ' ' || !take_elapsed_time(&ahead))
+      continue;
+    const char *close = memchr(ahead.at, ']', ahead.len);
+    if (!close)
+      return false;
+
+    struct mlt_str head = {rest->at, (size_t)(open - rest->at) - 1};
+    struct mlt_str tail = {ahead.at, (size_t)(close - ahead.at)};
+    ahead = mlt_str_from(ahead, tail.len + 1);
+    if (read_tqdm(head, tail, fields, kind)) {
+      *rest = ahead;
+      return true;
+    }
+  }
+}
+
+bool mlt_bar_read_keras(struct mlt_str text, struct mlt_fields *fields) {
+  mlt_log_skip_spaces(&text);
+  if (text.len == 0 || !mlt_is_digit(text.at[0]))
+    return false;
+  struct mlt_place place = {-1, take_count(&text), -1};
+  if (place.position < 0 || !mlt_log_take(&text, "/"))
+    return false;
+  if (!mlt_log_take(&text, "Unknown"))
+    place.total = take_count(&text);
+  const char *values = mlt_log_find(text, " - ");
+  if (!values)
+    return false;
+
+  text = mlt_str_from(text, (size_t)(values - text.at));
+  if (mlt_log_take(&text, " - ETA: "))
+    text = mlt_log_after(text, " - ");
+  mlt_fields_init(fields);
+  mlt_fields_read(fields, text, true);
+  fields->place = place;
+  return fields->has_loss;
+}
+
+int64_t mlt_bar_epoch_heading(struct mlt_str text) {
+  if (!mlt_log_take(&text, "Epoch "))
+    return -1;
+  int64_t epoch = take_count(&text);
+  if (mlt_log_take(&text, "/"))
+    take_count(&text);
+  return mlt_str_trim(text).len == 0 ? epoch : -1;
+}

@@ -1,0 +1,185 @@
+#include "reader/log/causes.h"
+
+#include "base/bytes.h"
+#include "base/pytrace.h"
+#include "reader/log/line.h"
+
+#include <assert.h>
+#include <pthread.h>
+
+#define ROW(phrase, its_kind, its_reason, ...)                                 \
+  {                                                                            \
+    .text = phrase, .kind = MLT_PHRASE_##its_kind,                             \
+    .reason = MLT_LOG_##its_reason, __VA_ARGS__                                \
+  }
+
+/* A phrase may lie anywhere in a line, and has at least 8 bytes. The first row
+ * that matches wins, so a special case comes before the general one. */
+static const struct mlt_phrase phrases[] = {
+    /* Slurm */
+    ROW(" DUE TO TIME LIMIT", SCHEDULER, TIME_LIMIT, .also = "*** "),
+    ROW(" DUE TO PREEMPTION", SCHEDULER, PREEMPTED, .also = "*** "),
+    ROW(" DUE TO JOB REQUEUE", SCHEDULER, PREEMPTED, .also = "*** "),
+    ROW(" DUE TO NODE FAILURE", SCHEDULER, NODE_FAILURE, .also = "*** "),
+    ROW(" DUE TO TASK FAILURE", STATUS, EXCEPTION, .also = "*** "),
+    ROW(" CANCELLED AT ", SCHEDULER, CANCELLED, .also = "*** JOB "),
+    ROW(" CANCELLED AT ", SCHEDULER, CANCELLED, .also = "*** STEP "),
+    ROW("Node failure on ", SCHEDULER, NODE_FAILURE, .also = "srun: error: "),
+    ROW("oom-kill event", OOM_KILL, OUT_OF_MEMORY, .also = "Detected "),
+    ROW("oom_kill event", OOM_KILL, OUT_OF_MEMORY, .also = "Detected "),
+    ROW("Exceeded job memory limit", OOM_KILL, OUT_OF_MEMORY,
+        .also = "slurmstepd"),
+    ROW(": Out Of Memory", OOM_KILL, OUT_OF_MEMORY,
+        .also = "srun: error: ", .rank_after = ": task "),
+    ROW(": Exited with exit code ", STATUS, EXCEPTION, .also = "srun: error: "),
+    ROW(": Segmentation fault", FATAL, SIGNAL, .also = "srun: error: "),
+    ROW(": Bus error", FATAL, SIGNAL, .also = "srun: error: "),
+    ROW(": Aborted", FATAL, SIGNAL, .also = "srun: error: "),
+    ROW(": Killed", FATAL, SIGNAL, .also = "srun: error: "),
+
+    /* Launchers */
+    ROW("failed (exitcode: ", STATUS, EXCEPTION,
+        .also = "local_rank: ", .rank_after = "local_rank: "),
+    /* DeepSpeed quotes its last rank's arguments, whichever rank failed. */
+    ROW("exits with return code = ", STATUS, EXCEPTION),
+    ROW("Root Cause (first observed failure)", ROOT_CAUSE, NO_REASON),
+    ROW("rank      : ", ROOT_RANK, NO_REASON),
+    ROW("exitcode  : ", ROOT_STATUS, EXCEPTION),
+    ROW("Received 2 death signal", FATAL, INTERRUPTED),
+    ROW("SIGINT death signal", FATAL, INTERRUPTED),
+    ROW("death signal, shutting down workers", FATAL, CANCELLED),
+    ROW("got signal: 2", FATAL, INTERRUPTED, .also = "SignalException: "),
+    ROW("got signal: ", FATAL, CANCELLED, .also = "SignalException: "),
+    ROW("Detected KeyboardInterrupt, attempting", FATAL, INTERRUPTED),
+    ROW("Setting OMP_NUM_THREADS environment variable", LAUNCH, NO_REASON),
+    ROW(":main] cmd = ", LAUNCH, NO_REASON, .also = "runner.py"),
+
+    /* Processes that die with no Python exception */
+    ROW("Watchdog caught collective operation timeout", FATAL,
+        COLLECTIVE_TIMEOUT, .rank_after = "[Rank "),
+    ROW("watchdog got stuck for ", FATAL, COLLECTIVE_TIMEOUT,
+        .also = "ProcessGroupNCCL", .rank_after = "Rank "),
+    ROW("Fatal Python error: ", DUMP, SIGNAL),
+    ROW("what():  ", ABORT, SIGNAL),
+    ROW(" Killed  ", SHELL, SIGNAL, .also = ": line "),
+    ROW(" Aborted  ", SHELL, SIGNAL, .also = ": line "),
+    ROW(" Bus error  ", SHELL, SIGNAL, .also = ": line "),
+    ROW(" Segmentation fault  ", SHELL, SIGNAL, .also = ": line "),
+    ROW(" (core dumped) ", SHELL, SIGNAL, .also = ": line "),
+
+    /* Tracebacks that a process survives */
+    ROW("Exception in thread ", HARMLESS, NO_REASON),
+    ROW("Exception ignored ", HARMLESS, NO_REASON),
+    ROW("Error in atexit._run_exitfuncs", HARMLESS, NO_REASON),
+    ROW("--- Logging error ---", HARMLESS, NO_REASON),
+    ROW("exception was never retrieved", HARMLESS, NO_REASON),
+
+    /* Exceptions */
+    ROW("ChildFailedError", LAUNCHER, EXCEPTION),
+    ROW("terminated with signal SIGTERM", EXCEPTION, CANCELLED,
+        .also = "ProcessExitedException", .rank_after = ": process "),
+    ROW("terminated with signal ", EXCEPTION, SIGNAL,
+        .also = "ProcessExitedException", .rank_after = ": process "),
+    ROW("died with <Signals.", ECHO, SIGNAL),
+    ROW("CalledProcessError", ECHO, EXCEPTION),
+    ROW("KeyboardInterrupt", EXCEPTION, INTERRUPTED),
+    ROW("out of memory", EXCEPTION, OUT_OF_MEMORY),
+    ROW("Out of memory", EXCEPTION, OUT_OF_MEMORY),
+    ROW("MemoryError", EXCEPTION, OUT_OF_MEMORY),
+    ROW("can't allocate memory", EXCEPTION, OUT_OF_MEMORY),
+    ROW("Cannot allocate memory", EXCEPTION, OUT_OF_MEMORY),
+    ROW("not enough memory", EXCEPTION, OUT_OF_MEMORY),
+    ROW("std::bad_alloc", EXCEPTION, OUT_OF_MEMORY),
+    ROW("ResourceExhaustedError", EXCEPTION, OUT_OF_MEMORY),
+    ROW("_STATUS_ALLOC_FAILED", EXCEPTION, OUT_OF_MEMORY),
+    ROW("No space left on device", EXCEPTION, DISK_FULL),
+    ROW("Disk quota exceeded", EXCEPTION, DISK_FULL),
+    ROW("file write failed", EXCEPTION, DISK_FULL,
+        .also = "PytorchStreamWriter"),
+    ROW("Timed out waiting ", EXCEPTION, COLLECTIVE_TIMEOUT,
+        .also = " operation to complete"),
+    ROW("failed to pass monitoredBarrier", EXCEPTION, COLLECTIVE_TIMEOUT),
+    ROW("Connection closed by peer", ECHO, EXCEPTION),
+    ROW("Connection reset by peer", ECHO, EXCEPTION, .also = "gloo"),
+    ROW("DistNetworkError", ECHO, EXCEPTION),
+    ROW("remote process exited", ECHO, GPU_ERROR, .also = "NCCL"),
+    ROW("NCCL communicator was aborted", ECHO, GPU_ERROR),
+    ROW("is killed by signal: Terminated", ECHO, EXCEPTION),
+    ROW("is killed by signal: ", ECHO, SIGNAL),
+    ROW("NCCL error", EXCEPTION, GPU_ERROR),
+    ROW("CUDA error", EXCEPTION, GPU_ERROR),
+    ROW("CUDA driver error", EXCEPTION, GPU_ERROR),
+    ROW("CUDA_ERROR_", EXCEPTION, GPU_ERROR),
+    ROW("cuDNN error", EXCEPTION, GPU_ERROR),
+    ROW("HIP error", EXCEPTION, GPU_ERROR),
+    ROW("uncorrectable ECC error", EXCEPTION, GPU_ERROR),
+
+    ROW(MLT_PYTRACE_HEADING, TRACEBACK, NO_REASON),
+    ROW(MLT_PYTRACE_FRAME, TRACEBACK, NO_REASON),
+};
+
+/* The search looks at four bytes in every five. A phrase of eight bytes or more
+ * must show it one of its first five groups of four, so those are indexed. */
+enum { GROUP_BYTES = 4, STRIDE = 5, SLOT_BITS = 13 };
+
+struct entry {
+  uint32_t group;
+  uint16_t row, start; /* start: where the group lies in the phrase */
+  uint16_t next;       /* in the same slot; entry 0 ends the list */
+};
+
+/* Written once, and constant from then on. */
+static struct entry entries[1 + MLT_LEN(phrases) * STRIDE];
+static uint16_t slots[1 << SLOT_BITS];
+static pthread_once_t index_once = PTHREAD_ONCE_INIT;
+
+static size_t slot_of(uint32_t group) {
+  return (group * UINT32_C(0x9E3779B1)) >> (32 - SLOT_BITS);
+}
+
+static void build_index(void) {
+  uint16_t used = 1;
+  for (size_t row = 0; row < MLT_LEN(phrases); row++) {
+    assert(strlen(phrases[row].text) >= STRIDE - 1 + GROUP_BYTES);
+    for (size_t start = 0; start < STRIDE; start++) {
+      uint32_t group = mlt_le32(phrases[row].text + start);
+      uint16_t *slot = &slots[slot_of(group)];
+      entries[used] =
+          (struct entry){group, (uint16_t)row, (uint16_t)start, *slot};
+      *slot = used++;
+    }
+  }
+}
+
+/* Marks the rows whose phrase has one of its indexed groups at `at`. */
+static bool mark_rows(struct mlt_str text, size_t at, bool *is_found) {
+  uint32_t group = mlt_le32(text.at + at);
+  bool has_marked = false;
+  for (size_t i = slots[slot_of(group)]; i; i = entries[i].next) {
+    const struct entry *entry = &entries[i];
+    if (entry->group == group && entry->start <= at &&
+        mlt_str_starts(mlt_str_from(text, at - entry->start),
+                       phrases[entry->row].text)) {
+      is_found[entry->row] = true;
+      has_marked = true;
+    }
+  }
+  return has_marked;
+}
+
+const struct mlt_phrase *mlt_phrase_find(struct mlt_str text) {
+  pthread_once(&index_once, build_index);
+  bool is_found[MLT_LEN(phrases)] = {false}, has_any = false;
+  for (size_t at = 0; at + GROUP_BYTES <= text.len; at += STRIDE)
+    if (slots[slot_of(mlt_le32(text.at + at))] && mark_rows(text, at, is_found))
+      has_any = true;
+  if (!has_any)
+    return NULL;
+
+  for (size_t row = 0; row < MLT_LEN(phrases); row++) {
+    const struct mlt_phrase *phrase = &phrases[row];
+    if (is_found[row] && (!phrase->also || mlt_log_find(text, phrase->also)))
+      return phrase;
+  }
+  return NULL;
+}

@@ -1,0 +1,43 @@
+/* The phrases that tell why a job ended, and a fast search for them. */
+#ifndef MLT_LOG_CAUSES_H
+#define MLT_LOG_CAUSES_H
+#include "reader/log/log.h"
+
+/* What a phrase means. */
+enum mlt_phrase_kind {
+  MLT_PHRASE_SCHEDULER, /* Slurm ended the job, and says why */
+  MLT_PHRASE_OOM_KILL,  /* it explains a SIGKILL */
+  MLT_PHRASE_FATAL,     /* the line alone proves the outcome */
+  MLT_PHRASE_DUMP,      /* likewise, and faulthandler's stacks follow */
+  MLT_PHRASE_STATUS,    /* a launcher's verdict; an exit status follows */
+  MLT_PHRASE_SHELL,     /* a signal killed a command of a script */
+  MLT_PHRASE_ROOT_CAUSE,
+  MLT_PHRASE_ROOT_RANK,
+  MLT_PHRASE_ROOT_STATUS,
+  MLT_PHRASE_LAUNCH,   /* the job starts again */
+  MLT_PHRASE_HARMLESS, /* the next traceback ends no process */
+  MLT_PHRASE_ABORT,    /* an uncaught C++ exception; its message follows */
+
+  /* These count only in the text of an exception. */
+  MLT_PHRASE_EXCEPTION,
+  MLT_PHRASE_ECHO,     /* it follows from the end of another process */
+  MLT_PHRASE_LAUNCHER, /* a launcher's own exception, which says nothing */
+
+  MLT_PHRASE_TRACEBACK, /* a part of one may begin here */
+};
+
+struct mlt_phrase {
+  const char *text;
+  enum mlt_phrase_kind kind;
+  enum mlt_log_reason reason;
+  const char *also;       /* more text that the line must have, or NULL */
+  const char *rank_after; /* what comes before the rank's number, or NULL */
+};
+
+/* The first row of the table that `text` matches, or NULL. */
+const struct mlt_phrase *mlt_phrase_find(struct mlt_str text);
+
+static inline bool mlt_log_is_stop(enum mlt_log_reason reason) {
+  return reason >= MLT_LOG_INTERRUPTED;
+}
+#endif

@@ -1,0 +1,294 @@
+#include "reader/log/ending.h"
+
+#include "reader/log/causes.h"
+
+#include <errno.h>
+
+/* How many lines of other writers may come between two that belong together. */
+enum { MAX_LINES_BETWEEN = 8 };
+
+/* The job may have run on another kind of machine, but these are the same on
+ * all of them. A shell adds 128 to the number of a signal. */
+enum { HANGUP = 1, INTERRUPT = 2, TERMINATE = 15, SHELL_BASE = 128 };
+
+static struct mlt_sign sign_of(const struct mlt_phrase *phrase,
+                               const struct mlt_weave_line *line) {
+  struct mlt_sign sign = {.weight = MLT_WEIGHT_FULL,
+                          .reason = phrase->reason,
+                          .offset = line->offset,
+                          .rank = line->label,
+                          .is_certain = true};
+  if (sign.rank < 0 && phrase->rank_after)
+    sign.rank = mlt_log_rank_after(line->text, phrase->rank_after);
+  if (mlt_log_is_stop(sign.reason))
+    sign.rank = -1;
+  return sign;
+}
+
+static int add_status(struct mlt_ending *ending, struct mlt_sign sign,
+                      struct mlt_str text) {
+  bool is_negative = mlt_log_take(&text, "-");
+  int64_t status = mlt_str_digits(&text), signal = 0;
+  if (status == 0)
+    return 0;
+  if (is_negative)
+    signal = status;
+  else if (status > SHELL_BASE && status < SHELL_BASE + 32)
+    signal = status - SHELL_BASE;
+
+  sign.is_from_launcher = true;
+  if (signal == INTERRUPT)
+    sign.reason = MLT_LOG_INTERRUPTED;
+  else if (signal == TERMINATE || signal == HANGUP)
+    sign.reason = MLT_LOG_CANCELLED;
+  else if (signal > 0)
+    sign.reason = MLT_LOG_SIGNAL;
+  else
+    sign.weight = MLT_WEIGHT_STATUS;
+  return mlt_verdict_add_sign(&ending->verdict, sign, NULL);
+}
+
+/* For a sign whose text is all that there is of a traceback. */
+static int add_with_text(struct mlt_ending *ending, struct mlt_sign sign,
+                         struct mlt_str text) {
+  struct mlt_pytrace trace = {.is_innermost_first = true};
+  int text_status = mlt_pytrace_set_exception(&trace, mlt_str_trim(text));
+  int status = mlt_verdict_add_sign(&ending->verdict, sign, &trace);
+  mlt_pytrace_clear(&trace);
+  return text_status < 0 ? text_status : status;
+}
+
+static struct mlt_str from_phrase(const struct mlt_phrase *phrase,
+                                  struct mlt_str text) {
+  return mlt_str_from(text,
+                      (size_t)(mlt_log_find(text, phrase->text) - text.at));
+}
+
+static int add_exception(struct mlt_ending *ending,
+                         const struct mlt_strand *strand) {
+  if (strand->is_harmless)
+    return 0;
+  struct mlt_sign sign = {
+      .weight = strand->is_logged ? MLT_WEIGHT_LOGGED : MLT_WEIGHT_FULL,
+      .reason = MLT_LOG_EXCEPTION,
+      .offset = strand->offset,
+      .chain = strand->number,
+      .rank = strand->rank,
+      .is_uncaught = strand->is_uncaught && !strand->is_logged,
+  };
+  struct mlt_str text = mlt_str(strand->trace.exception);
+  const struct mlt_phrase *phrase = mlt_phrase_find(text);
+  if (!phrase || phrase->reason == MLT_LOG_NO_REASON)
+    return mlt_verdict_add_sign(&ending->verdict, sign, &strand->trace);
+
+  sign.reason = phrase->reason;
+  if (sign.rank < 0 && phrase->rank_after)
+    sign.rank = mlt_log_rank_after(text, phrase->rank_after);
+  if (phrase->kind == MLT_PHRASE_LAUNCHER) {
+    sign = (struct mlt_sign){.weight = MLT_WEIGHT_STATUS,
+                             .reason = phrase->reason,
+                             .offset = strand->offset,
+                             .rank = -1,
+                             .is_certain = true};
+    return mlt_verdict_add_sign(&ending->verdict, sign, NULL);
+  }
+  if (phrase->kind == MLT_PHRASE_ECHO)
+    sign.weight = MLT_WEIGHT_ECHO;
+  if (phrase->kind == MLT_PHRASE_FATAL) {
+    sign.weight = MLT_WEIGHT_FULL;
+    sign.is_certain = true;
+  }
+  return mlt_verdict_add_sign(&ending->verdict, sign, &strand->trace);
+}
+
+/* A known exception with no traceback: the program printed only that, or the
+ * rest lies before the part of the file that is read. */
+static int add_lone_exception(struct mlt_ending *ending,
+                              const struct mlt_phrase *phrase,
+                              const struct mlt_weave_line *line) {
+  if (ending->weave.strands.len || !mlt_weave_names_exception(line->text))
+    return 0;
+  struct mlt_sign sign = sign_of(phrase, line);
+  sign.is_certain = false;
+  sign.weight = phrase->kind == MLT_PHRASE_EXCEPTION ? MLT_WEIGHT_LOGGED
+                                                     : MLT_WEIGHT_ECHO;
+  return add_with_text(ending, sign, line->text);
+}
+
+static int add_abort(struct mlt_ending *ending, struct mlt_sign sign,
+                     struct mlt_str message) {
+  const struct mlt_phrase *phrase = mlt_phrase_find(message);
+  if (phrase && phrase->reason != MLT_LOG_NO_REASON)
+    sign.reason = phrase->reason;
+  if (phrase && phrase->kind == MLT_PHRASE_ECHO)
+    sign.weight = MLT_WEIGHT_ECHO;
+  return add_with_text(ending, sign, message);
+}
+
+static int add_dump(struct mlt_ending *ending, struct mlt_sign sign,
+                    struct mlt_str text) {
+  int status = add_with_text(ending, sign, text);
+  if (status == 1) {
+    ending->dump = MLT_DUMP_OTHER_THREAD;
+    ending->dump_label = sign.rank;
+    ending->dump_strays = 0;
+  }
+  return status;
+}
+
+static int add_phrase(struct mlt_ending *ending,
+                      const struct mlt_phrase *phrase,
+                      const struct mlt_weave_line *line) {
+  struct mlt_sign sign = sign_of(phrase, line);
+  struct mlt_str after = mlt_log_after(line->text, phrase->text);
+  switch (phrase->kind) {
+  case MLT_PHRASE_SCHEDULER:
+    sign.is_from_scheduler = true;
+    sign.rank = -1;
+    return mlt_verdict_add_sign(&ending->verdict, sign, NULL);
+  case MLT_PHRASE_OOM_KILL:
+    sign.is_oom_kill = sign.is_from_launcher = true;
+    return mlt_verdict_add_sign(&ending->verdict, sign, NULL);
+  case MLT_PHRASE_SHELL:
+    /* The command may have been a mere helper of the job. */
+    sign.is_certain = false;
+    return mlt_verdict_add_sign(&ending->verdict, sign, NULL);
+  case MLT_PHRASE_FATAL:
+    if (mlt_log_is_stop(sign.reason) || sign.reason == MLT_LOG_SIGNAL)
+      return mlt_verdict_add_sign(&ending->verdict, sign, NULL);
+    return add_with_text(ending, sign, from_phrase(phrase, line->text));
+  case MLT_PHRASE_DUMP:
+    return add_dump(ending, sign, from_phrase(phrase, line->text));
+  case MLT_PHRASE_ABORT:
+    return add_abort(ending, sign, after);
+  case MLT_PHRASE_STATUS:
+    /* A label on this line would be the launcher's, and not the rank's. */
+    sign.rank = -1;
+    if (phrase->rank_after)
+      sign.rank = mlt_log_rank_after(line->text, phrase->rank_after);
+    sign.is_rank_local = true;
+    return add_status(ending, sign, after);
+  case MLT_PHRASE_ROOT_CAUSE:
+    ending->is_in_root_cause = true;
+    ending->root_rank = -1;
+    return 0;
+  case MLT_PHRASE_ROOT_RANK:
+    ending->root_rank = mlt_log_rank_after(line->text, phrase->text);
+    return 0;
+  case MLT_PHRASE_ROOT_STATUS:
+    if (!ending->is_in_root_cause)
+      return 0;
+    ending->is_in_root_cause = false;
+    sign.rank = ending->root_rank;
+    return add_status(ending, sign, after);
+  case MLT_PHRASE_LAUNCH:
+    mlt_verdict_add_launch(&ending->verdict);
+    return 0;
+  case MLT_PHRASE_HARMLESS:
+    ending->harmless_lines_left = MAX_LINES_BETWEEN;
+    ending->harmless_label = line->label;
+    return 0;
+  case MLT_PHRASE_EXCEPTION:
+  case MLT_PHRASE_ECHO:
+  case MLT_PHRASE_LAUNCHER:
+    return add_lone_exception(ending, phrase, line);
+  case MLT_PHRASE_TRACEBACK:
+    return 0;
+  }
+  return 0;
+}
+
+/* Keeps the stack of the "Current thread". If the fault was in a thread that
+ * Python does not know, it keeps the last stack, which is the main thread's.
+ * Returns 1 if the line was of the dump, 0 if it was not, or -ENOMEM. */
+static int add_dump_line(struct mlt_ending *ending,
+                         const struct mlt_weave_line *line) {
+  struct mlt_pytrace *trace = &ending->verdict.trace;
+  if (!trace->is_innermost_first || ++ending->dump_strays > MAX_LINES_BETWEEN) {
+    ending->dump = MLT_DUMP_NONE;
+    return 0;
+  }
+  if (line->label != ending->dump_label)
+    return 0;
+
+  if (mlt_log_find(line->text, "(most recent call first)")) {
+    if (ending->dump == MLT_DUMP_FAULTY_THREAD) {
+      ending->dump = MLT_DUMP_NONE;
+      return 1;
+    }
+    mlt_pytrace_drop_frames(trace);
+    if (!mlt_log_find(line->text, "Thread 0x"))
+      ending->dump = MLT_DUMP_FAULTY_THREAD;
+    ending->dump_strays = 0;
+    return 1;
+  }
+  const char *frame = mlt_log_find(line->text, MLT_PYTRACE_FRAME);
+  if (!frame || mlt_log_find(line->text, ", in "))
+    return 0;
+  ending->dump_strays = 0;
+  return mlt_pytrace_add_line(
+      trace, mlt_str_from(line->text, (size_t)(frame - line->text.at)));
+}
+
+static int add_one_rank(struct mlt_ending *ending, struct mlt_str text,
+                        uint64_t offset) {
+  int label = mlt_log_take_labels(&text);
+  struct mlt_weave_line line = {
+      .text = text,
+      .offset = offset,
+      .label = label,
+      .previous = {ending->previous, ending->previous_len},
+      .follows_harmless =
+          ending->harmless_lines_left && ending->harmless_label == label,
+  };
+  if (ending->dump != MLT_DUMP_NONE) {
+    int status = add_dump_line(ending, &line);
+    if (status != 0)
+      return status;
+  }
+
+  const struct mlt_strand *closed = NULL;
+  int result = mlt_weave_add(&ending->weave, &line, &closed);
+  if (result == MLT_WEAVE_EXCEPTION)
+    return add_exception(ending, closed);
+  if (result == MLT_WEAVE_HEADING && line.follows_harmless)
+    ending->harmless_lines_left = 0;
+  if (result != MLT_WEAVE_STRAY)
+    return result;
+
+  const struct mlt_phrase *phrase = mlt_phrase_find(text);
+  return phrase ? add_phrase(ending, phrase, &line) : 0;
+}
+
+int mlt_ending_add_line(struct mlt_ending *ending, struct mlt_log_line line,
+                        bool is_step) {
+  int status = 0;
+  if (ending->weave.strands.len || ending->dump != MLT_DUMP_NONE ||
+      mlt_phrase_find(line.text)) {
+    struct mlt_str rest = line.text;
+    while (rest.len)
+      if (add_one_rank(ending, mlt_log_take_one_rank(&rest), line.offset) < 0)
+        status = -ENOMEM;
+  }
+
+  if (ending->harmless_lines_left)
+    ending->harmless_lines_left--;
+  ending->previous_len = 0;
+  if (!is_step) {
+    ending->previous_len = MLT_MIN(line.text.len, sizeof ending->previous);
+    memcpy(ending->previous, line.text.at, ending->previous_len);
+  }
+  return status;
+}
+
+int mlt_ending_copy(struct mlt_ending *to, const struct mlt_ending *from) {
+  *to = *from;
+  int weave_status = mlt_weave_copy(&to->weave, &from->weave);
+  int trace_status = mlt_pytrace_copy(&to->verdict.trace, &from->verdict.trace);
+  return weave_status < 0 ? weave_status : trace_status;
+}
+
+void mlt_ending_clear(struct mlt_ending *ending) {
+  mlt_verdict_forget(&ending->verdict);
+  mlt_weave_clear(&ending->weave);
+}

@@ -1,0 +1,40 @@
+/* Finds the signs of a job's end in the lines of its log. */
+#ifndef MLT_LOG_ENDING_H
+#define MLT_LOG_ENDING_H
+#include "reader/log/verdict.h"
+#include "reader/log/weave.h"
+
+enum mlt_dump_state {
+  MLT_DUMP_NONE,
+  MLT_DUMP_OTHER_THREAD,
+  MLT_DUMP_FAULTY_THREAD,
+};
+
+/* All zeros is empty. */
+struct mlt_ending {
+  struct mlt_verdict verdict;
+  struct mlt_weave weave;
+
+  /* faulthandler is printing the stacks of the process that was the cause. */
+  enum mlt_dump_state dump;
+  int dump_label;
+  unsigned dump_strays;
+
+  /* A line such as "Exception in thread" has announced a traceback. */
+  unsigned harmless_lines_left;
+  int harmless_label;
+
+  /* Within torchrun's "Root Cause" block. */
+  bool is_in_root_cause;
+  int root_rank;
+
+  size_t previous_len;
+  char previous[64]; /* the start of the last line */
+};
+
+/* These return 0 or -ENOMEM. A copy must be cleared in either case. */
+int mlt_ending_add_line(struct mlt_ending *ending, struct mlt_log_line line,
+                        bool is_step);
+int mlt_ending_copy(struct mlt_ending *to, const struct mlt_ending *from);
+void mlt_ending_clear(struct mlt_ending *ending);
+#endif

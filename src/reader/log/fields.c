@@ -1,0 +1,430 @@
+#include "reader/log/fields.h"
+
+#include "base/bytes.h"
+#include "base/containers.h"
+#include "base/number.h"
+#include "reader/log/line.h"
+
+#include <math.h>
+
+static const bool is_in_word[256] = {
+    ['a' ... 'z'] = true, ['A' ... 'Z'] = true, ['0' ... '9'] = true,
+    ['_'] = true,         ['.'] = true,         ['/'] = true,
+    ['-'] = true,         ['@'] = true,
+};
+
+struct number {
+  double value;
+  int64_t count, total; /* of "12" or "12/50"; otherwise -1 */
+};
+
+struct scan {
+  struct mlt_fields *fields;
+  const char *at, *end;
+  struct mlt_str name; /* the words since the last number or separator */
+  struct mlt_str word; /* the last of them */
+  bool is_name_complete, keeps_values, follows_epoch;
+};
+
+void mlt_fields_init(struct mlt_fields *fields) {
+  memset(fields, 0, offsetof(struct mlt_fields, values));
+  fields->place = (struct mlt_place){-1, -1, -1};
+}
+
+bool mlt_fields_mention_loss(struct mlt_str text) {
+  const uint32_t lower_case = 0x20202020, loss = mlt_le32("loss");
+  /* One of the word's last two letters lies on an odd byte. */
+  for (size_t i = 3; i < text.len; i += 2) {
+    if ((text.at[i] | 0x20) != 's')
+      continue;
+    if ((mlt_le32(text.at + i - 3) | lower_case) == loss)
+      return true;
+    if (i + 1 < text.len && (mlt_le32(text.at + i - 2) | lower_case) == loss)
+      return true;
+  }
+  return false;
+}
+
+static bool word_ends(struct mlt_str word, const char *lower) {
+  size_t len = strlen(lower);
+  return word.len >= len &&
+         mlt_word_is(mlt_str_from(word, word.len - len), lower);
+}
+
+static struct mlt_str take_letters(struct mlt_str *rest) {
+  while (rest->len && !mlt_is_letter(rest->at[0]))
+    *rest = mlt_str_from(*rest, 1);
+  struct mlt_str letters = {rest->at, 0};
+  while (letters.len < rest->len && mlt_is_letter(rest->at[letters.len]))
+    letters.len++;
+  *rest = mlt_str_from(*rest, letters.len);
+  return letters;
+}
+
+static bool is_other_work(struct mlt_str word) {
+  return mlt_word_is(word, "val") || mlt_word_starts(word, "valid") ||
+         mlt_word_starts(word, "eval") || mlt_word_is(word, "test") ||
+         mlt_word_is(word, "testing") || mlt_word_starts(word, "predict") ||
+         mlt_word_is(word, "sanity") || mlt_word_starts(word, "download") ||
+         mlt_word_is(word, "loading") || mlt_word_is(word, "loaded") ||
+         mlt_word_starts(word, "resum") || mlt_word_starts(word, "restor") ||
+         mlt_word_is(word, "saving") || mlt_word_is(word, "saved") ||
+         mlt_word_is(word, "best") || mlt_word_is(word, "namespace") ||
+         mlt_word_is(word, "packet");
+}
+
+/* Judges words that name no value. A path or a logger's name, such as
+ * test_run.py, says nothing about the line. */
+static void judge_prose(struct mlt_fields *fields, struct mlt_str prose) {
+  if (fields->has_loss)
+    return;
+  struct mlt_str rest = prose;
+  while (rest.len) {
+    struct mlt_str word = take_letters(&rest);
+    bool is_joined_before =
+        word.at > prose.at && is_in_word[(unsigned char)word.at[-1]];
+    bool is_joined_after = rest.len && is_in_word[(unsigned char)rest.at[0]];
+    if (!is_joined_before && !is_joined_after && is_other_work(word))
+      fields->is_other_work = true;
+  }
+}
+
+static void drop_name(struct scan *scan) {
+  if (scan->name.len)
+    judge_prose(scan->fields, scan->name);
+  scan->name.len = 0;
+  scan->is_name_complete = false;
+}
+
+static void keep_last_word_only(struct scan *scan) {
+  size_t before = (size_t)(scan->word.at - scan->name.at);
+  if (before)
+    judge_prose(scan->fields, (struct mlt_str){scan->name.at, before});
+  scan->name = mlt_str_from(scan->name, before);
+}
+
+enum loss_kind { NO_LOSS, TRAINING_LOSS, OTHER_LOSS };
+
+static enum loss_kind loss_kind_of(struct mlt_str name) {
+  if (mlt_word_is(name, "loss"))
+    return TRAINING_LOSS;
+  if (!mlt_fields_mention_loss(name))
+    return NO_LOSS;
+  enum loss_kind kind = NO_LOSS;
+  bool is_other = false;
+  while (name.len) {
+    struct mlt_str part = take_letters(&name);
+    if (word_ends(part, "loss"))
+      kind = TRAINING_LOSS;
+    else if (mlt_word_starts(part, "scal") || mlt_word_starts(part, "weight") ||
+             mlt_word_starts(part, "coef") || mlt_word_is(part, "factor"))
+      return NO_LOSS;
+    else if (is_other_work(part))
+      is_other = true;
+  }
+  return kind == TRAINING_LOSS && is_other ? OTHER_LOSS : kind;
+}
+
+/* 0 if it names no step. Of several in a line, the highest priority wins. */
+static int step_priority_of(struct mlt_str name, struct mlt_str word) {
+  if (mlt_word_is(word, "step") || mlt_word_is(word, "iter") ||
+      mlt_word_is(word, "iteration")) {
+    struct mlt_str before = {name.at, (size_t)(word.at - name.at)};
+    if (word_ends(before, "per "))
+      return 0;
+    return word_ends(before, "global ") ? 3 : 2;
+  }
+  if (word_ends(word, "global_step") || mlt_word_is(word, "num_updates"))
+    return 3;
+  if (mlt_word_is(name, "steps") || mlt_word_is(word, "train_step") ||
+      mlt_word_is(word, "train/step") || mlt_word_is(word, "itr") ||
+      mlt_word_is(name, "it"))
+    return 2;
+  if (mlt_word_is(word, "batch") || mlt_word_is(word, "batch_idx") ||
+      mlt_word_is(word, "update"))
+    return 1;
+  return 0;
+}
+
+static void set_position(struct mlt_fields *fields, const struct number *number,
+                         int priority) {
+  if (priority <= fields->step_priority)
+    return;
+  fields->step_priority = priority;
+  fields->place.position = number->count;
+  fields->place.total = number->total;
+}
+
+static void add_value(struct scan *scan, const struct number *number) {
+  struct mlt_fields *fields = scan->fields;
+  if (scan->name.len > MLT_LOG_MAX_NAME_BYTES)
+    keep_last_word_only(scan);
+  if (scan->name.len > MLT_LOG_MAX_NAME_BYTES)
+    return;
+  enum loss_kind kind = loss_kind_of(scan->name);
+  if (kind != NO_LOSS)
+    scan->keeps_values = true;
+  if (kind == OTHER_LOSS)
+    fields->has_other_loss = true;
+  if (!scan->keeps_values) {
+    judge_prose(fields, scan->name);
+    return;
+  }
+
+  /* The last place is kept for a loss. */
+  size_t room = MLT_LOG_MAX_VALUES - (fields->has_loss ? 0 : 1);
+  if (fields->count >= room && (fields->has_loss || kind != TRAINING_LOSS))
+    return;
+  fields->values[fields->count++] =
+      (struct mlt_log_value){scan->name, number->value, kind == TRAINING_LOSS};
+  if (kind == TRAINING_LOSS)
+    fields->has_loss = true;
+  if (kind == TRAINING_LOSS && number->count < 0)
+    fields->has_exact_loss = true;
+}
+
+/* Words beside that of a step or an epoch are prose: "Validation step 3". */
+static void accept_key(struct scan *scan) {
+  if (scan->name.len != scan->word.len)
+    judge_prose(scan->fields, scan->name);
+  scan->keeps_values = true;
+}
+
+static void add_number(struct scan *scan, const struct number *number) {
+  struct mlt_fields *fields = scan->fields;
+  bool follows_epoch = scan->follows_epoch;
+  scan->follows_epoch = false;
+  if (scan->name.len == 0) {
+    /* PyTorch's examples print "Epoch: [3][10/500]". */
+    if (follows_epoch && number->total > 0)
+      set_position(fields, number, 1);
+    return;
+  }
+
+  int priority = 0;
+  if (number->count >= 0)
+    priority = step_priority_of(scan->name, scan->word);
+  if (priority) {
+    accept_key(scan);
+    set_position(fields, number, priority);
+  } else if (mlt_word_is(scan->word, "epoch") && !fields->has_epoch) {
+    accept_key(scan);
+    fields->has_epoch = scan->follows_epoch = true;
+    fields->place.epoch = number->count;
+    scan->name = scan->word;
+    add_value(scan, number);
+  } else {
+    add_value(scan, number);
+  }
+  scan->name.len = 0;
+  scan->is_name_complete = false;
+}
+
+static bool has_digit_at(const struct scan *scan, const char *at) {
+  return at < scan->end && mlt_is_digit(*at);
+}
+
+static const char *skip_digits(const struct scan *scan, const char *at,
+                               uint64_t *digits) {
+  uint64_t value = *digits;
+  for (; has_digit_at(scan, at); at++)
+    value = value * 10 + (uint64_t)(*at - '0');
+  *digits = value;
+  return at;
+}
+
+/* The ",000" of "12,000". */
+static bool has_thousands_at(const struct scan *scan, const char *at) {
+  return scan->end - at >= 4 && *at == ',' && mlt_is_digit(at[1]) &&
+         mlt_is_digit(at[2]) && mlt_is_digit(at[3]) &&
+         !has_digit_at(scan, at + 4);
+}
+
+/* The "/ 500" of "10/ 500", or -1. */
+static int64_t take_total(struct scan *scan) {
+  struct mlt_str rest = {scan->at, (size_t)(scan->end - scan->at)};
+  if (!mlt_log_take(&rest, "/") && !mlt_log_take(&rest, " /"))
+    return -1;
+  mlt_log_skip_spaces(&rest);
+  int64_t total = mlt_str_digits(&rest);
+  if (total < 0)
+    return -1;
+  scan->at = rest.at;
+  return total <= MLT_LOG_MAX_COUNT ? total : -1;
+}
+
+/* Reads the digits while it finds their end, since that is most of the work.
+ * Up to 15 digits and a small exponent give the same as strtod. */
+static bool take_number(struct scan *scan, struct number *number) {
+  static const double powers[] = {
+      1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
+      1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+  const char *start = scan->at;
+  bool is_negative = *start == '-', is_whole = !is_negative;
+  uint64_t digits = 0;
+  const char *at = skip_digits(scan, start + is_negative, &digits);
+  while (has_thousands_at(scan, at))
+    at = skip_digits(scan, at + 1, &digits);
+  int64_t exponent = 0;
+  if (has_digit_at(scan, at + 1) && *at == '.') {
+    const char *decimals = at + 1;
+    at = skip_digits(scan, decimals, &digits);
+    exponent = decimals - at;
+    is_whole = false;
+  }
+  bool is_short = at - start <= 15;
+  if (scan->end - at >= 3 && (*at | 0x20) == 'e' &&
+      (at[1] == '-' || at[1] == '+') && mlt_is_digit(at[2])) {
+    uint64_t power = 0;
+    bool is_small = at[1] == '-';
+    at = skip_digits(scan, at + 2, &power);
+    power = MLT_MIN(power, 1000);
+    exponent += is_small ? -(int64_t)power : (int64_t)power;
+    is_whole = false;
+  }
+  scan->at = at;
+
+  *number = (struct number){.count = -1, .total = -1};
+  if (!is_short || llabs(exponent) >= (int64_t)MLT_LEN(powers))
+    return mlt_str_number((struct mlt_str){start, (size_t)(at - start)},
+                          &number->value);
+  number->value = exponent < 0 ? (double)digits / powers[-exponent]
+                               : (double)digits * powers[exponent];
+  if (is_negative)
+    number->value = -number->value;
+  if (is_whole && digits <= MLT_LOG_MAX_COUNT) {
+    number->count = (int64_t)digits;
+    number->total = take_total(scan);
+  }
+  return true;
+}
+
+static void skip_word(struct scan *scan) {
+  const char *at = scan->at;
+  while (at < scan->end && is_in_word[(unsigned char)*at])
+    at++;
+  scan->at = at;
+}
+
+/* A time, a date or a version goes on where a number would end. */
+static bool is_before_more_digits(const struct scan *scan) {
+  return has_digit_at(scan, scan->at + 1) &&
+         (*scan->at == ':' || *scan->at == '-' || *scan->at == '.');
+}
+
+static void read_number(struct scan *scan) {
+  struct number number;
+  if (!take_number(scan, &number) || is_before_more_digits(scan)) {
+    while (is_before_more_digits(scan)) {
+      scan->at++;
+      skip_word(scan);
+    }
+    drop_name(scan);
+    return;
+  }
+  /* With a unit, as in 30ms or 10k, it is a value but no count. */
+  if (scan->at < scan->end && mlt_is_letter(*scan->at)) {
+    number.count = number.total = -1;
+    skip_word(scan);
+  }
+  add_number(scan, &number);
+}
+
+static void read_word(struct scan *scan) {
+  struct mlt_str word = {scan->at, 0};
+  skip_word(scan);
+  word.len = (size_t)(scan->at - word.at);
+
+  bool is_nan = mlt_word_is(word, "nan");
+  if (scan->name.len && (is_nan || mlt_word_is(word, "inf"))) {
+    /* Megatron prints "number of nan iterations: 0". */
+    if (!mlt_word_is(scan->word, "of")) {
+      double infinity = word.at[-1] == '-' ? -INFINITY : INFINITY;
+      add_number(scan, &(struct number){is_nan ? NAN : infinity, -1, -1});
+      return;
+    }
+  }
+  /* The number may be wrapped: "loss: tensor(0.28)". */
+  bool is_call = scan->at < scan->end && *scan->at == '(';
+  if (scan->name.len && is_call &&
+      (mlt_str_is(word, "tensor") || mlt_str_starts(word, "np.float")))
+    return;
+
+  scan->follows_epoch = false;
+  if (scan->is_name_complete)
+    drop_name(scan);
+  if (mlt_str_is(word, "INFO")) {
+    drop_name(scan);
+    return;
+  }
+  if (scan->name.len == 0)
+    scan->name.at = word.at;
+  scan->name.len = (size_t)(scan->at - scan->name.at);
+  scan->word = word;
+}
+
+/* A remark such as "(ms)" is part of the name before it. */
+static void read_parenthesis(struct scan *scan) {
+  const char *first = ++scan->at;
+  if (scan->name.len == 0 || scan->is_name_complete)
+    return;
+  if (first < scan->end && mlt_is_letter(*first)) {
+    skip_word(scan);
+    if (scan->at < scan->end && *scan->at == ')') {
+      scan->name.len = (size_t)(++scan->at - scan->name.at);
+      return;
+    }
+    scan->at = first;
+  }
+  scan->is_name_complete = true;
+}
+
+static void read_mark(struct scan *scan) {
+  char mark = *scan->at++;
+  /* A web server logs queries such as "?step=3&loss=0.5". */
+  if (mark == '&' && scan->at < scan->end && mlt_is_letter(*scan->at))
+    scan->fields->is_other_work = true;
+  if (scan->name.len == 0)
+    return;
+  switch (mark) {
+  case '=':
+    keep_last_word_only(scan);
+    scan->is_name_complete = true;
+    break;
+  case ':':
+  case '\'':
+  case '"':
+  case '[':
+  case '#':
+  case '\t':
+    scan->is_name_complete = true;
+    break;
+  default:
+    if (mark != '-' || scan->at == scan->end || *scan->at != 'i')
+      drop_name(scan);
+    else
+      scan->is_name_complete = true; /* the sign of -inf */
+  }
+}
+
+void mlt_fields_read(struct mlt_fields *fields, struct mlt_str text,
+                     bool is_all_values) {
+  struct scan scan = {.fields = fields,
+                      .at = text.at,
+                      .end = text.at + text.len,
+                      .keeps_values = is_all_values};
+  while (scan.at < scan.end) {
+    char c = *scan.at;
+    if (c == ' ')
+      scan.at++;
+    else if (mlt_is_letter(c) || c == '_')
+      read_word(&scan);
+    else if (mlt_is_digit(c) || (c == '-' && has_digit_at(&scan, scan.at + 1)))
+      read_number(&scan);
+    else if (c == '(')
+      read_parenthesis(&scan);
+    else
+      read_mark(&scan);
+  }
+  drop_name(&scan);
+}

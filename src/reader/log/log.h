@@ -1,0 +1,102 @@
+/* A push parser for what a job prints: its training steps, and why it ended.
+ * It does no I/O. docs/logs.md lists what it recognises.
+ *
+ * However the bytes are split into feeds and rests, the same steps are told and
+ * the final answer is the same. A parser at rest holds under 1 KiB, besides an
+ * unfinished line and the traceback of the cause. */
+#ifndef MLT_READER_LOG_H
+#define MLT_READER_LOG_H
+#include "base/traceback.h"
+
+/* Of a longer line, only this much is searched for a step. */
+enum { MLT_LOG_MAX_LINE_BYTES = 4096 };
+enum { MLT_LOG_MAX_VALUES = 32, MLT_LOG_MAX_NAME_BYTES = 64 };
+
+struct mlt_log_value {
+  struct mlt_str name; /* as printed, such as "lm loss"; printable ASCII */
+  double value;
+  bool is_loss; /* a training loss, not that of an evaluation */
+};
+
+/* All of it is borrowed for the call. */
+struct mlt_log_step {
+  uint64_t offset; /* of its line in the file */
+  int64_t step;
+  /* True if the job has moved to this step, which is lower than the last one
+   * after a restart. False if these are more numbers for a step that the job
+   * had reached before: they are no sign of progress. */
+  bool is_new;
+  const struct mlt_log_value *values;
+  size_t value_count; /* a bar may have none */
+};
+
+typedef void mlt_log_step_fn(void *user, const struct mlt_log_step *step);
+
+enum mlt_log_outcome { MLT_LOG_NO_OUTCOME, MLT_LOG_FAILED, MLT_LOG_STOPPED };
+
+enum mlt_log_reason {
+  MLT_LOG_NO_REASON,
+  /* The job failed. */
+  MLT_LOG_EXCEPTION,
+  MLT_LOG_SIGNAL,
+  MLT_LOG_OUT_OF_MEMORY,
+  MLT_LOG_COLLECTIVE_TIMEOUT,
+  MLT_LOG_GPU_ERROR,
+  MLT_LOG_DISK_FULL,
+  MLT_LOG_NODE_FAILURE,
+  /* The job was stopped. */
+  MLT_LOG_INTERRUPTED,
+  MLT_LOG_CANCELLED,
+  MLT_LOG_PREEMPTED,
+  MLT_LOG_TIME_LIMIT,
+  MLT_LOG_REASONS
+};
+
+struct mlt_log_answer {
+  int64_t step;  /* the last one shown, or -1 */
+  bool has_loss; /* a step has come with a training loss */
+
+  enum mlt_log_outcome outcome;
+  enum mlt_log_reason reason;
+  int rank;              /* the rank that was the cause, or -1 */
+  uint64_t cause_offset; /* of the line where the cause begins */
+  /* The log alone proves the outcome. Otherwise the job may yet survive. */
+  bool is_certain;
+  /* The id of what mlt_log_traceback would return, or 0 if there is none. It is
+   * made from the offset and the exception, and not from the file's name. */
+  uint64_t traceback_id;
+};
+
+struct mlt_log_parser;
+
+/* `offset` is where in the file the first byte lies. Unless it is 0, the first
+ * line may be the end of one, and gives no step. `on_step` may be NULL. Returns
+ * NULL if memory ran out. */
+struct mlt_log_parser *mlt_log_create(uint64_t offset, mlt_log_step_fn *on_step,
+                                      void *user);
+/* Accepts NULL. */
+void mlt_log_free(struct mlt_log_parser *parser);
+
+/* Takes the next bytes, all of them. Returns 0, or -ENOMEM if a line or a part
+ * of a traceback was lost. The parser can go on in either case. */
+int mlt_log_feed(struct mlt_log_parser *parser, struct mlt_str bytes);
+
+/* Says that the file has no more bytes for now. Until the next feed, the answer
+ * takes in the last line as if it had ended. A whole tqdm bar in that line is
+ * told now; any other step when its line ends. Returns 0, or -ENOMEM. */
+int mlt_log_rest(struct mlt_log_parser *parser);
+
+/* Forgets the outcome, for a caller who knows that the job has gone on: its
+ * metrics file has grown since, or steps keep coming long after the cause. */
+void mlt_log_forget_outcome(struct mlt_log_parser *parser);
+
+struct mlt_log_answer mlt_log_answer(const struct mlt_log_parser *parser);
+
+/* Builds the cause's exception and frames, for the caller to complete and to
+ * release. Returns NULL if the answer has none, or if memory ran out. */
+struct mlt_traceback *mlt_log_traceback(const struct mlt_log_parser *parser);
+
+/* Such as "failed" and "out_of_memory". NULL for no outcome and no reason. */
+const char *mlt_log_outcome_name(enum mlt_log_outcome outcome);
+const char *mlt_log_reason_name(enum mlt_log_reason reason);
+#endif

@@ -1,0 +1,193 @@
+#include "reader/log/verdict.h"
+
+#include "reader/log/causes.h"
+
+#include <errno.h>
+
+/* Python writes a redirected stdout in blocks of about this size. */
+enum { BUFFER_BYTES = 8192 };
+/* A job that is told to stop may finish this many steps first. */
+enum { GRACE_STEPS = 3 };
+
+void mlt_verdict_forget(struct mlt_verdict *verdict) {
+  mlt_pytrace_clear(&verdict->trace);
+  *verdict = (struct mlt_verdict){.step = verdict->step,
+                                  .printed_bytes = verdict->printed_bytes};
+}
+
+static int set_trace(struct mlt_verdict *verdict,
+                     const struct mlt_pytrace *trace) {
+  mlt_pytrace_clear(&verdict->trace);
+  int status = trace ? mlt_pytrace_copy(&verdict->trace, trace) : 0;
+  return status < 0 ? status : 1;
+}
+
+static int set_cause(struct mlt_verdict *verdict, struct mlt_sign sign,
+                     const struct mlt_pytrace *trace) {
+  mlt_verdict_forget(verdict);
+  verdict->cause = sign;
+  verdict->since.step_before = verdict->step;
+  verdict->since.printed_bytes_before = verdict->printed_bytes;
+  return set_trace(verdict, trace);
+}
+
+/* The last exception of a chain is the one to show, but an earlier one may have
+ * the better reason: a full disk, say, and then a failure to clean up. */
+static int extend_chain(struct mlt_verdict *verdict, struct mlt_sign sign,
+                        const struct mlt_pytrace *trace) {
+  const struct mlt_sign *cause = &verdict->cause;
+  if (sign.reason == MLT_LOG_EXCEPTION) {
+    sign.reason = cause->reason;
+    sign.weight = cause->weight;
+  }
+  if (cause->is_certain)
+    sign.is_certain = true;
+  return set_cause(verdict, sign, trace);
+}
+
+static bool scheduler_outranks(const struct mlt_sign *sign,
+                               const struct mlt_sign *cause) {
+  if (cause->is_from_scheduler)
+    return cause->reason == MLT_LOG_CANCELLED && sign->reason != cause->reason;
+  if (mlt_log_is_stop(cause->reason))
+    return true;
+  if (sign->reason == MLT_LOG_NODE_FAILURE)
+    return cause->weight < MLT_WEIGHT_FULL ||
+           cause->reason == MLT_LOG_COLLECTIVE_TIMEOUT;
+  return cause->weight < MLT_WEIGHT_FULL && !cause->is_certain;
+}
+
+static bool outranks(const struct mlt_sign *sign,
+                     const struct mlt_sign *cause) {
+  if (sign->is_from_scheduler)
+    return scheduler_outranks(sign, cause);
+  /* When one part of a job fails, the rest of it is stopped. */
+  if (mlt_log_is_stop(sign->reason) && cause->is_certain)
+    return false;
+  /* An echo says more than an exit code, unless another rank ended first. */
+  if (sign->weight == MLT_WEIGHT_STATUS && cause->weight == MLT_WEIGHT_ECHO)
+    return sign->rank >= 0 && cause->rank >= 0 && !sign->is_rank_local &&
+           sign->rank != cause->rank;
+  if (sign->weight != cause->weight)
+    return sign->weight > cause->weight;
+  if (cause->is_certain || cause->is_uncaught || sign->rank != cause->rank)
+    return false;
+  /* A process that prints another traceback has survived the one before. */
+  if (sign->weight == MLT_WEIGHT_LOGGED)
+    return true;
+  return sign->is_uncaught && cause->chain != 0;
+}
+
+/* A later sign may prove the cause, or add what it lacked. */
+static int support_cause(struct mlt_verdict *verdict, struct mlt_sign sign,
+                         const struct mlt_pytrace *trace) {
+  struct mlt_sign *cause = &verdict->cause;
+  bool is_stop = mlt_log_is_stop(cause->reason);
+  bool is_same_outcome = is_stop == mlt_log_is_stop(sign.reason);
+  if (sign.is_certain && (is_same_outcome || cause->is_uncaught))
+    cause->is_certain = true;
+
+  bool wants_rank = cause->rank < 0 || cause->is_rank_local;
+  if (!is_stop && sign.is_from_launcher && sign.rank >= 0 && wants_rank) {
+    if (cause->rank < 0 || !sign.is_rank_local)
+      cause->rank = sign.rank;
+    cause->is_rank_local = sign.is_rank_local;
+  }
+
+  if (trace && !verdict->trace.exception && sign.reason == cause->reason &&
+      (cause->rank < 0 || sign.rank == cause->rank))
+    return set_trace(verdict, trace) < 0 ? -ENOMEM : 0;
+  return 0;
+}
+
+/* Other ranks may show a step or two after one has raised. If the launcher then
+ * reports an exit code, the job did not survive that traceback after all. */
+static bool revives_cause(const struct mlt_verdict *verdict,
+                          const struct mlt_sign *sign) {
+  const struct mlt_sign *cause = &verdict->cause;
+  return sign->weight == MLT_WEIGHT_STATUS && !cause->is_certain &&
+         cause->weight == MLT_WEIGHT_FULL && !verdict->since.went_back &&
+         (cause->is_uncaught || verdict->since.moves <= GRACE_STEPS);
+}
+
+int mlt_verdict_add_sign(struct mlt_verdict *verdict, struct mlt_sign sign,
+                         const struct mlt_pytrace *trace) {
+  struct mlt_sign *cause = &verdict->cause;
+  if (cause->weight == MLT_WEIGHT_NONE || verdict->since.was_launched)
+    return set_cause(verdict, sign, trace);
+  if (sign.chain && sign.chain == cause->chain)
+    return extend_chain(verdict, sign, trace);
+  if (verdict->since.is_cleared) {
+    if (!revives_cause(verdict, &sign))
+      return set_cause(verdict, sign, trace);
+    verdict->since.is_cleared = false;
+  }
+
+  if (sign.is_oom_kill && cause->reason == MLT_LOG_SIGNAL) {
+    cause->reason = sign.reason;
+    cause->weight = sign.weight;
+  }
+  if (!outranks(&sign, cause))
+    return support_cause(verdict, sign, trace);
+  if (cause->is_certain)
+    sign.is_certain = true;
+  if (sign.rank < 0 && cause->is_from_launcher && !sign.is_from_scheduler)
+    sign.rank = cause->rank;
+  return set_cause(verdict, sign, trace);
+}
+
+void mlt_verdict_add_launch(struct mlt_verdict *verdict) {
+  if (verdict->cause.weight != MLT_WEIGHT_NONE)
+    verdict->since.was_launched = true;
+}
+
+static uint64_t printed_since(const struct mlt_verdict *verdict) {
+  return verdict->printed_bytes - verdict->since.printed_bytes_before;
+}
+
+/* A program that dies writes out its buffer after the traceback. There is no
+ * such buffer if steps were seen before they could have filled one. */
+static bool may_be_buffered(const struct mlt_verdict *verdict) {
+  uint64_t before = verdict->since.printed_bytes_before;
+  const struct mlt_sign *cause = &verdict->cause;
+  if (!cause->is_uncaught || cause->weight == MLT_WEIGHT_LOGGED)
+    return false;
+  if (before == 0)
+    return true;
+  return cause->offset >= BUFFER_BYTES / 2 && !verdict->since.went_back;
+}
+
+static bool shows_training(const struct mlt_verdict *verdict,
+                           const struct mlt_move *move) {
+  bool is_higher = move->step > verdict->since.step_before;
+  if (verdict->since.was_launched)
+    return true;
+  if (verdict->cause.is_from_scheduler && !verdict->since.went_back &&
+      verdict->since.moves <= GRACE_STEPS)
+    return false;
+  /* A bar's last redraw may show a step that it had not found time to draw. */
+  if (move->printed_bytes == 0)
+    return verdict->since.moves > 1 ||
+           (move->is_last && is_higher && !verdict->cause.is_uncaught);
+  if (printed_since(verdict) > BUFFER_BYTES)
+    return true;
+  return is_higher && !may_be_buffered(verdict);
+}
+
+void mlt_verdict_add_move(struct mlt_verdict *verdict,
+                          const struct mlt_move *move) {
+  enum { MOVES_TO_REVIVE = 100 };
+  bool goes_back = move->step < verdict->step;
+  verdict->step = move->step;
+  verdict->printed_bytes += move->printed_bytes;
+  if (verdict->cause.weight == MLT_WEIGHT_NONE)
+    return;
+
+  verdict->since.moves++;
+  if (goes_back)
+    verdict->since.went_back = true;
+  if (shows_training(verdict, move))
+    verdict->since.is_cleared = true;
+  if (verdict->since.is_cleared && verdict->since.moves > MOVES_TO_REVIVE)
+    mlt_verdict_forget(verdict);
+}

@@ -1,0 +1,65 @@
+/* Weighs the signs of a job's end against each other, and against the training
+ * that follows them, to keep the one that was the cause. */
+#ifndef MLT_LOG_VERDICT_H
+#define MLT_LOG_VERDICT_H
+#include "base/pytrace.h"
+#include "reader/log/log.h"
+
+/* The first sign stands, unless one of more weight follows. */
+enum mlt_weight {
+  MLT_WEIGHT_NONE,
+  MLT_WEIGHT_ECHO,   /* an exception that follows from another process's end */
+  MLT_WEIGHT_STATUS, /* a launcher saw an exit code, and knows no more */
+  MLT_WEIGHT_LOGGED, /* an exception that the program caught and logged */
+  MLT_WEIGHT_FULL,
+};
+
+struct mlt_sign {
+  enum mlt_weight weight;
+  enum mlt_log_reason reason;
+  uint64_t offset;
+  uint64_t chain; /* the number of its chain of exceptions, or 0 */
+  int rank;
+  bool is_rank_local; /* counted on one host, so a better one may follow */
+  bool is_certain;
+  bool is_uncaught; /* a traceback from the top of the program */
+  bool is_from_launcher, is_from_scheduler, is_oom_kill;
+};
+
+/* The job has moved to another step. */
+struct mlt_move {
+  int64_t step;
+  size_t printed_bytes; /* of its line; 0 for a bar, which is never buffered */
+  bool is_last;         /* a bar is full */
+};
+
+/* All zeros is empty. */
+struct mlt_verdict {
+  struct mlt_sign cause;
+  struct mlt_pytrace trace; /* the cause's; it has no exception if none */
+  int64_t step;
+  uint64_t printed_bytes; /* of all lines with a step */
+
+  /* What has happened since the cause. */
+  struct {
+    int64_t step_before;
+    uint64_t printed_bytes_before;
+    uint64_t moves;
+    bool went_back, was_launched, is_cleared;
+  } since;
+};
+
+static inline bool mlt_verdict_stands(const struct mlt_verdict *verdict) {
+  return verdict->cause.weight != MLT_WEIGHT_NONE && !verdict->since.is_cleared;
+}
+
+/* `trace` may be NULL. Returns 1 if the sign is now the cause, 0 if it is not,
+ * or -ENOMEM if it is and its traceback was lost. */
+int mlt_verdict_add_sign(struct mlt_verdict *verdict, struct mlt_sign sign,
+                         const struct mlt_pytrace *trace);
+void mlt_verdict_add_move(struct mlt_verdict *verdict,
+                          const struct mlt_move *move);
+void mlt_verdict_add_launch(struct mlt_verdict *verdict);
+/* Forgets the cause, and frees all that it holds. */
+void mlt_verdict_forget(struct mlt_verdict *verdict);
+#endif
