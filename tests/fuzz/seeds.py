@@ -161,9 +161,22 @@ def texts():
             yield path.read_bytes()
 
 
+def logs():
+    """Real logs, and made-up lines of the programs that need a GPU or a scheduler."""
+    for path in sorted(DATA.glob("log-*/*.log")):
+        yield b"\x7e" + path.read_bytes()[-9000:]
+    steps = b"Epoch [1/9], Step [5/10], Loss: 0.5\n iteration 10/ 500 | lm loss: 7.1E+00 |\n"
+    for ending in (b"slurmstepd: error: *** JOB 8 ON a CANCELLED AT 0 DUE TO TIME LIMIT ***",
+                   b"[Rank 3] Watchdog caught collective operation timeout: WorkNCCL",
+                   b"a: line 9: 7 Killed  python\nsrun: error: a: task 2: Out Of Memory",
+                   b"  what():  CUDA error: a\n['a'] exits with return code = -6",
+                   b"." * 4090 + b"Fatal Python error: Aborted"):
+        yield b"\x08" + steps + ending + b"\n" + steps
+
+
 def dictionary():
     """The words that the readers look for, and numbers that tend to hurt."""
-    source = "".join(path.read_text() for path in (TOP / "src/format").glob("*.c"))
+    source = "".join(path.read_text() for path in (TOP / "src/reader").rglob("*.c"))
     words = set(re.findall(r'"([\w./\[\]=: -]{2,40})"', source))
     words |= {part for word in words for part in word.split("/") if part}
     words |= {"NaN", "-Infinity", "1e308", "-1e308", "1e-320", "null", "true", "[]", "{}",
@@ -179,6 +192,7 @@ def main(out):
         "framing": framings(),
         "event": events(),
         "text": texts(),
+        "log": logs(),
         "records": [*trees("debug-*", "events-*", "torch-*"), *large_records()],
         "results": [*trees("ray-*/*/result.json", "ray-*/*/error.txt", "ray-*/experiment_state*",
                            "hf-*/*/trainer_state.json", "lightning-csv/*/*/metrics.csv"),

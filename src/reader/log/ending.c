@@ -231,12 +231,13 @@ static int add_dump_line(struct mlt_ending *ending,
 }
 
 static int add_one_rank(struct mlt_ending *ending, struct mlt_str text,
-                        uint64_t offset) {
+                        uint64_t offset, bool is_step) {
   int label = mlt_log_take_labels(&text);
   struct mlt_weave_line line = {
       .text = text,
       .offset = offset,
       .label = label,
+      .is_step = is_step,
       .previous = {ending->previous, ending->previous_len},
       .follows_harmless =
           ending->harmless_lines_left && ending->harmless_label == label,
@@ -266,9 +267,11 @@ int mlt_ending_add_line(struct mlt_ending *ending, struct mlt_log_line line,
   if (ending->weave.strands.len || ending->dump != MLT_DUMP_NONE ||
       mlt_phrase_find(line.text)) {
     struct mlt_str rest = line.text;
-    while (rest.len)
-      if (add_one_rank(ending, mlt_log_take_one_rank(&rest), line.offset) < 0)
+    while (rest.len) {
+      struct mlt_str part = mlt_log_take_one_rank(&rest);
+      if (add_one_rank(ending, part, line.offset, is_step) < 0)
         status = -ENOMEM;
+    }
   }
 
   if (ending->harmless_lines_left)

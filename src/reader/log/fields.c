@@ -32,16 +32,19 @@ void mlt_fields_init(struct mlt_fields *fields) {
 }
 
 bool mlt_fields_mention_loss(struct mlt_str text) {
-  const uint32_t lower_case = 0x20202020, loss = mlt_le32("loss");
-  /* One of the word's last two letters lies on an odd byte. */
-  for (size_t i = 3; i < text.len; i += 2) {
-    if ((text.at[i] | 0x20) != 's')
-      continue;
-    if ((mlt_le32(text.at + i - 3) | lower_case) == loss)
-      return true;
-    if (i + 1 < text.len && (mlt_le32(text.at + i - 2) | lower_case) == loss)
-      return true;
+  const uint64_t ones = UINT64_MAX / 0xFF;
+  size_t at = 0;
+  /* Pass over eight places at a time while none of them has "l?s". */
+  for (; at + 10 <= text.len; at += 8) {
+    uint64_t differs =
+        ((mlt_le64(text.at + at) | ones * 0x20) ^ ones * 'l') |
+        ((mlt_le64(text.at + at + 2) | ones * 0x20) ^ ones * 's');
+    if ((differs - ones) & ~differs & ones * 0x80)
+      break;
   }
+  for (; at + 4 <= text.len; at++)
+    if ((mlt_le32(text.at + at) | 0x20202020) == mlt_le32("loss"))
+      return true;
   return false;
 }
 
@@ -407,17 +410,26 @@ static void read_mark(struct scan *scan) {
   }
 }
 
-void mlt_fields_read(struct mlt_fields *fields, struct mlt_str text,
-                     bool is_all_values) {
+/* Returns false at the end of the text. */
+static bool skip_spaces(struct scan *scan) {
+  const char *at = scan->at;
+  while (at < scan->end && *at == ' ')
+    at++;
+  scan->at = at;
+  return at < scan->end;
+}
+
+/* With its helpers inlined, the scan stays in registers. */
+__attribute__((flatten)) void mlt_fields_read(struct mlt_fields *fields,
+                                              struct mlt_str text,
+                                              bool is_all_values) {
   struct scan scan = {.fields = fields,
                       .at = text.at,
                       .end = text.at + text.len,
                       .keeps_values = is_all_values};
-  while (scan.at < scan.end) {
+  while (skip_spaces(&scan)) {
     char c = *scan.at;
-    if (c == ' ')
-      scan.at++;
-    else if (mlt_is_letter(c) || c == '_')
+    if (mlt_is_letter(c) || c == '_')
       read_word(&scan);
     else if (mlt_is_digit(c) || (c == '-' && has_digit_at(&scan, scan.at + 1)))
       read_number(&scan);

@@ -193,6 +193,8 @@ int mlt_log_feed(struct mlt_log_parser *parser, struct mlt_str bytes) {
       return extend_pending(parser, line) < 0 ? -ENOMEM : status;
     if (end_line(parser, line, has_controls) < 0)
       status = -ENOMEM;
+    if (bytes.at[line.len] == '\n')
+      mlt_progress_add_line_feed(&parser->findings.progress);
     bytes = mlt_str_from(bytes, line.len + 1);
   }
   return status;

@@ -16,6 +16,7 @@ void mlt_progress_init(struct mlt_progress *progress, mlt_log_step_fn *on_step,
                                     .step = -1,
                                     .told_step = -1,
                                     .other_bar.position = -1,
+                                    .bar_position_at_line = -1,
                                     .lines_rank = -1,
                                     .heading_epoch = -1};
 }
@@ -81,6 +82,12 @@ static bool replaces_bar(const struct mlt_progress *progress,
     return kind > progress->bar_kind;
   if (bar->place.position == 0 || mlt_counter_is_full(bar))
     return true;
+  /* tqdm goes down a row for each draw of a bar within a bar. One that is
+   * redrawn in place shows that the bar before it was closed before it was
+   * full. */
+  if (progress->is_on_bar_row && progress->other_bar.position >= 0 &&
+      progress->other_bar.total == place.total)
+    return true;
   /* Of a bar for epochs and one for their steps, the latter says more. */
   return kind != MLT_BAR_BARE && place.total > bar->place.total;
 }
@@ -93,7 +100,8 @@ static void start_bar(struct mlt_progress *progress, struct mlt_place place,
   if (goes_on && progress->bar.base < steps_before)
     progress->bar.base = steps_before;
   progress->bar_kind = kind;
-  progress->bar_shows_loss = false;
+  progress->bar_shows_loss = progress->bar_runs_with_lines = false;
+  progress->bar_position_at_line = -1;
   /* After printed steps, a bar counts only if it agrees with them. */
   progress->is_bar_outvoted =
       progress->lines.has_begun &&
@@ -122,8 +130,7 @@ static bool follow_bar(struct mlt_progress *progress, struct mlt_place place,
     start_bar(progress, place, kind, has_ended);
     return true;
   }
-  if (kind == MLT_BAR_BARE)
-    progress->other_bar = place;
+  progress->other_bar = place;
   return false;
 }
 
@@ -131,6 +138,15 @@ static void tell_bar(const struct sighting *seen, enum mlt_bar_kind kind) {
   struct mlt_progress *progress = seen->progress;
   progress->other_bar.position = -1;
   progress->bar_kind = MLT_MAX(progress->bar_kind, kind);
+  progress->is_line_last = false;
+  if (progress->bar.place.position < progress->bar_position_at_line)
+    progress->bar_position_at_line = -1;
+  if (progress->bar_position_at_line >= 0 &&
+      progress->bar.place.position > progress->bar_position_at_line) {
+    progress->bar_runs_with_lines = true;
+    progress->bar_kind = MLT_BAR_WITH_LOSS;
+    progress->is_bar_outvoted = false;
+  }
   if (kind == MLT_BAR_WITH_LOSS) {
     progress->bar_shows_loss = true;
     progress->is_bar_outvoted = false;
@@ -165,6 +181,7 @@ void mlt_progress_add_bar(struct mlt_progress *progress,
   note_lightning(progress, fields);
   if (follow_bar(progress, fields->place, kind, mlt_verdict_stands(verdict)))
     tell_bar(&(struct sighting){progress, verdict, fields, offset, 0}, kind);
+  progress->is_on_bar_row = true;
 }
 
 /* Keras draws the same bar for evaluate(), but with no heading above it. */
@@ -220,6 +237,22 @@ static void add_row(const struct sighting *seen) {
   tell(seen, step, step != progress->step);
 }
 
+/* Whether the bar may count the same steps as the lines. It is ahead of them if
+ * stdout holds them back, which only its going on afterwards can show. */
+static bool bar_agrees(struct mlt_progress *progress, int64_t step,
+                       bool has_ended) {
+  const struct mlt_counter *bar = &progress->bar;
+  int64_t bar_step = mlt_counter_step(bar);
+  progress->bar_position_at_line = -1;
+  if (!bar->has_begun || !progress->lines_show_steps || step > bar_step + 1)
+    return false;
+  progress->bar_position_at_line = bar->place.position;
+  if (progress->bar_runs_with_lines || step == bar_step)
+    return true;
+  /* A job that dies writes out its buffer, and its bar goes no further. */
+  return has_ended && !progress->is_bar_outvoted && !mlt_counter_is_full(bar);
+}
+
 static void add_printed_step(const struct sighting *seen, int rank) {
   struct mlt_progress *progress = seen->progress;
   struct mlt_counter *lines = &progress->lines;
@@ -236,17 +269,13 @@ static void add_printed_step(const struct sighting *seen, int rank) {
     return;
   progress->lines_rank = rank;
 
-  /* A bar under way may count the same steps, and be ahead of these lines. */
+  /* Lines that go on after a full bar belong to the next phase of the job. */
+  if (progress->is_line_last && mlt_counter_is_full(&progress->bar))
+    progress->bar_shows_loss = progress->bar_runs_with_lines = false;
+  progress->is_line_last = true;
+
   int64_t step = mlt_counter_step(lines);
-  const struct mlt_counter *bar = &progress->bar;
-  int64_t bar_step = mlt_counter_step(bar);
-  bool agrees = bar->has_begun && progress->lines_show_steps &&
-                step <= bar_step + 1 &&
-                (!mlt_counter_is_full(bar) || step >= bar_step ||
-                 progress->bar_kind == MLT_BAR_WITH_LOSS);
-  if (agrees && bar_step > 0) {
-    progress->is_bar_outvoted = false;
-    progress->bar_kind = MLT_BAR_WITH_LOSS;
+  if (bar_agrees(progress, step, has_ended)) {
     if (!progress->bar_shows_loss || step >= progress->step)
       tell(seen, step, step > progress->step);
   } else if (!progress->bar_shows_loss) {

@@ -23,8 +23,15 @@ struct mlt_progress {
   enum mlt_bar_kind bar_kind;
   bool bar_shows_loss;  /* itself, and not in rows beside it */
   bool is_bar_outvoted; /* printed lines count differently */
-  /* A bare bar that was drawn after that one; its position is -1 if none. */
+  /* A bar that was drawn after that one; its position is -1 if none. */
   struct mlt_place other_bar;
+  bool is_on_bar_row; /* no line feed has come since the last bar */
+
+  /* A bar counts the same work as the printed lines if it has gone on from
+   * where it stood when one was printed. The position is -1 if none was. */
+  int64_t bar_position_at_line;
+  bool bar_runs_with_lines;
+  bool is_line_last; /* a step was printed since the bar was drawn */
 
   struct mlt_counter lines;
   bool lines_show_steps; /* and not only epochs */
@@ -40,6 +47,9 @@ void mlt_progress_init(struct mlt_progress *progress, mlt_log_step_fn *on_step,
 void mlt_progress_add_bar(struct mlt_progress *progress,
                           struct mlt_verdict *verdict, uint64_t offset,
                           struct mlt_fields *fields, enum mlt_bar_kind kind);
+static inline void mlt_progress_add_line_feed(struct mlt_progress *progress) {
+  progress->is_on_bar_row = false;
+}
 /* For a line with no tqdm bar. Returns whether it showed a loss. */
 bool mlt_progress_add_line(struct mlt_progress *progress,
                            struct mlt_verdict *verdict,

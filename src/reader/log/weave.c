@@ -29,8 +29,10 @@ static bool may_name_exception(struct mlt_str line) {
   return type.at[0] <= 'Z' && type.at[type.len - 1] >= 'a';
 }
 
-static bool has_log_level(struct mlt_str text) {
-  return mlt_log_find(text, "ERROR") || mlt_log_find(text, "WARNING");
+static bool follows_level(const struct mlt_weave_line *line, size_t prefix_len,
+                          const char *level) {
+  return mlt_log_find(line->previous, level) ||
+         mlt_log_find((struct mlt_str){line->text.at, prefix_len}, level);
 }
 
 /* Whether `text` begins with the prefix, but for the digits of a time stamp. */
@@ -129,8 +131,8 @@ static int open_strand(struct mlt_weave *weave,
       .number = ++weave->chains,
       .rank = -1,
       .is_harmless = line->follows_harmless,
-      .is_logged = has_log_level(line->previous) ||
-                   has_log_level((struct mlt_str){line->text.at, prefix_len}),
+      .is_logged = follows_level(line, prefix_len, "ERROR"),
+      .is_warned = follows_level(line, prefix_len, "WARNING"),
   };
   set_prefix(&strand, line, prefix_len);
   if (!MLT_PUSH(weave->strands, strand))
@@ -210,6 +212,8 @@ static int close_strand(struct mlt_strand *strand, struct mlt_str exception) {
     strand->is_uncaught = mlt_str_is(outermost, "<module>") ||
                           mlt_str_is(outermost, "_run_module_as_main");
   }
+  if (strand->is_warned && !strand->is_uncaught)
+    strand->is_logged = true;
   exception = without_repeated_type(mlt_str_trim(exception));
   if (mlt_pytrace_set_exception(&strand->trace, exception) < 0)
     return -ENOMEM;
@@ -217,12 +221,13 @@ static int close_strand(struct mlt_strand *strand, struct mlt_str exception) {
 }
 
 static bool is_exception_of(const struct mlt_strand *strand,
-                            struct mlt_str text) {
+                            struct mlt_str text, bool is_step) {
   if (strand->state != MLT_STRAND_OPEN)
     return false;
   if (mlt_weave_names_exception(text))
     return true;
-  return strand->has_heading && strand->was_last && may_name_exception(text);
+  return strand->has_heading && strand->was_last && !is_step &&
+         may_name_exception(text);
 }
 
 static bool announces_another(struct mlt_strand *strand, struct mlt_str text) {
@@ -284,7 +289,7 @@ int mlt_weave_add(struct mlt_weave *weave, const struct mlt_weave_line *line,
   struct mlt_strand *strand = find_strand(weave, line);
   if (strand)
     own = mlt_str_from(text, strand->prefix_len);
-  if (strand && is_exception_of(strand, own)) {
+  if (strand && is_exception_of(strand, own, line->is_step)) {
     *closed = strand;
     return close_strand(strand, own);
   }

@@ -25,6 +25,7 @@ struct mlt_strand {
   bool has_heading;  /* without one, it may be a mere stack */
   bool is_harmless;  /* of a thread or a destructor */
   bool is_logged;    /* it follows a message of the logging module */
+  bool is_warned;    /* likewise, but that may be chance */
   bool is_uncaught;  /* it begins at the top of the program */
   bool was_last;     /* no stray line has come since its last one */
   unsigned strays;   /* lines of no traceback since its last one */
@@ -44,7 +45,8 @@ struct mlt_weave_line {
   uint64_t offset;
   int label;
   struct mlt_str previous; /* the start of the line before it */
-  bool follows_harmless;   /* such as "Exception in thread" */
+  bool is_step;
+  bool follows_harmless; /* such as "Exception in thread" */
 };
 
 enum mlt_weave_result {
