@@ -1,16 +1,26 @@
 """Logs whose every point can be accounted for, storage that fails, and a daemon's costs."""
+import contextlib
 import json
 import os
 import re
+import signal
 import subprocess
 import time
 from pathlib import Path
 
 from daemons import SOURCE, sanitizer_environment, wait_for, watch
-from events import header, scalar
+from events import EventFile, header, scalar
 
 BEGAN = time.time() - 600
 EVENTS = "events.out.tfevents.1798216000.trainer-01.4711.0"
+HANGS, SLOW = 0, -1
+# Parts of the paths that the csv plugin, and the plugin of NOTIFIER_CONFIG, write to.
+WRITER, NOTIFIER = "/collector/", "/nagios.cmd"
+NOTIFIER_CONFIG = """LoadPlugin notify_nagios
+<Plugin notify_nagios>
+  CommandFile "nagios.cmd"
+</Plugin>
+"""
 
 
 def ray_row(step, **more):
@@ -72,16 +82,28 @@ class Mount:
             "MLTRAIN_FAULT": self.rule, "MLTRAIN_FAULT_MET": self.met, "MLTRAIN_LATER": self.later}}
 
     def fail(self, part, error, call="any"):
-        self.rule.symlink_to(f"{call} {error} {part}")
+        """Takes the place of any earlier fault, with no sound moment between them."""
+        draft = self.rule.with_suffix(".draft")
+        draft.symlink_to(f"{call} {error} {part}")
+        draft.rename(self.rule)
 
     def hang(self, part, call="any"):
-        self.fail(part, 0, call)
+        self.fail(part, HANGS, call)
+
+    @contextlib.contextmanager
+    def holding(self, output, how=HANGS):
+        """Holds up WRITER or NOTIFIER. collectd cannot stop until this has ended."""
+        self.fail(output, how, "output")
+        try:
+            yield
+        finally:
+            self.heal()
 
     def wait_met(self):
         wait_for(self.met.exists, "a call to meet the fault")
 
     def heal(self):
-        self.rule.unlink()
+        self.rule.unlink(missing_ok=True)
 
     def skip_two_hours(self):
         self.later.touch()
@@ -103,8 +125,34 @@ def expect(daemon, steps, run="a"):
     assert arrived(daemon, run) == list(steps)
 
 
-def severities(daemon, name):
-    return [found.severity for found in daemon.alerts(name)]
+def alerts_of(daemon, name, run=None):
+    return [found for found in daemon.alerts(name) if run in (None, found.run)]
+
+
+def severities(daemon, name, run=None):
+    return [found.severity for found in alerts_of(daemon, name, run)]
+
+
+def wait_alert_of(daemon, name, run):
+    """The first alert of this name about this run."""
+    return wait_for(lambda: alerts_of(daemon, name, run), f"{name} of {run}")[0]
+
+
+def outwait_a_stall(daemon, runs, trainer):
+    """Hangs one more job until it pages. Any earlier silence has then had its time to page."""
+    EventFile(runs / "witness", trainer()).log(1, loss=1)
+    wait_alert_of(daemon, "stall", "witness")
+    daemon.wait_polls(1)
+
+
+@contextlib.contextmanager
+def suspended(daemon):
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
+        yield
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
 
 
 def is_sanitized():

@@ -1,7 +1,9 @@
 /* Preloaded, this makes storage hang or fail. MLTRAIN_FAULT names a symbolic
  * link whose text is "CALL ERRNO PART". While the link is there, each such call
- * ("any" for all) on a path that holds PART fails with ERRNO, or hangs if that
- * is 0. The directory MLTRAIN_FAULT_MET is made when a call meets the fault.
+ * ("any" for all) on a path that holds PART fails with ERRNO. It hangs if that
+ * is 0, and is merely slow if that is -1. The call "special" is an open of a
+ * FIFO, socket or device, and "output" is an open by one of collectd's own
+ * plugins. The directory MLTRAIN_FAULT_MET is made when a call meets the fault.
  * Once the file MLTRAIN_LATER exists, the monotonic clock is two hours on. */
 #undef _FORTIFY_SOURCE
 #include <dirent.h>
@@ -21,7 +23,9 @@
 
 #define NEXT(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 
-/* The errno to give, 0 to hang, or -1 if this call is sound. */
+enum { SOUND = -2, SLOW = -1, HANGS = 0 };
+
+/* The errno to give, or one of the three above. */
 static int fault_of(const char *call, int fd, const char *name) {
   char rule[PATH_MAX] = "", path[2 * PATH_MAX] = "", wanted[16], link[32];
   const char *control = getenv("MLTRAIN_FAULT");
@@ -29,25 +33,45 @@ static int fault_of(const char *call, int fd, const char *name) {
   if (!control || readlink(control, rule, sizeof rule - 1) < 0 ||
       sscanf(rule, "%15s %d %n", wanted, &error, &part) != 2 ||
       (strcmp(wanted, "any") != 0 && strcmp(wanted, call) != 0))
-    return -1;
+    return SOUND;
   snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
   ssize_t len = readlink(link, path, PATH_MAX);
   snprintf(path + (len < 0 ? 0 : len), PATH_MAX, "/%s", name);
-  return strstr(path, rule + part) ? error : -1;
+  return strstr(path, rule + part) ? error : SOUND;
 }
 
 static bool fails(const char *call, int fd, const char *name) {
   int error;
-  while ((error = fault_of(call, fd, name)) >= 0) {
+  while ((error = fault_of(call, fd, name)) != SOUND) {
     mkdir(getenv("MLTRAIN_FAULT_MET"), 0700);
-    if ((errno = error))
+    if (error == SLOW) {
+      usleep(30000);
+      return false;
+    }
+    if (error != HANGS) {
+      errno = error;
       return true;
+    }
     usleep(10000);
   }
   return false;
 }
 
+static bool opens_special_file(int fd, const char *name, int flags) {
+  /* With these flags, the kernel never opens such a file. */
+  if (flags & (O_PATH | O_DIRECTORY))
+    return false;
+  struct stat64 file;
+  int follow = flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0;
+  if (NEXT(fstatat64)(fd, name, &file, follow) != 0)
+    return false;
+  return !S_ISREG(file.st_mode) && !S_ISDIR(file.st_mode) &&
+         !S_ISLNK(file.st_mode);
+}
+
 static int open_at(int fd, const char *name, int flags, mode_t mode) {
+  if (opens_special_file(fd, name, flags) && fails("special", fd, name))
+    return -1;
   return fails("open", fd, name) ? -1 : NEXT(openat64)(fd, name, flags, mode);
 }
 
@@ -70,6 +94,17 @@ int openat64(int fd, const char *name, int flags, ...) {
 /* What a fortified build calls instead. */
 int __openat64_2(int fd, const char *name, int flags) {
   return open_at(fd, name, flags, 0);
+}
+
+/* The csv plugin calls this for each value. */
+FILE *fopen(const char *name, const char *mode) {
+  return fails("output", AT_FDCWD, name) ? NULL : NEXT(fopen)(name, mode);
+}
+
+/* The notify_nagios plugin calls this for each notification. */
+int open(const char *name, int flags, ...) {
+  MODE_AFTER(flags);
+  return fails("output", AT_FDCWD, name) ? -1 : NEXT(open)(name, flags, mode);
 }
 
 int fstatat64(int fd, const char *name, struct stat64 *out, int flags) {

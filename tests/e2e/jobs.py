@@ -10,6 +10,14 @@ from events import EventFile, field, record
 QUICK_STALL = block("Alert", "stall", "After 0.2")
 
 
+def write_snapshot(directory, host, pid, **keys):
+    """What the hook of one process writes."""
+    directory.mkdir(exist_ok=True)
+    draft = directory / ".draft"
+    draft.write_text(json.dumps({"version": 1, "time": time.time(), **keys}))
+    return draft.rename(directory / f"mltrain.{host}.{pid}.json")
+
+
 def save_tensorflow(directory, step):
     directory.mkdir(exist_ok=True)
     for suffix in ("index", "data-00000-of-00001", "meta"):
@@ -81,7 +89,15 @@ class HuggingFace:
         """Returns the checkpoint's size."""
         self.begin_save(step)
         self.history.append({"step": step, **metrics})
-        return 1024 + (self.path(step) / "trainer_state.json").write_text(json.dumps(
+        return 1024 + self.write_state(self.path(step), step)
+
+    def close(self, step):
+        """The row that ends train(), and the state that save_state() then writes."""
+        self.history.append({"step": step, "train_runtime": 9, "train_loss": 1, "total_flos": 1e9})
+        self.write_state(self.directory, step)
+
+    def write_state(self, directory, step):
+        return (directory / "trainer_state.json").write_text(json.dumps(
             {"global_step": step, "max_steps": self.max_steps, "log_history": self.history}))
 
     def prune(self, step):

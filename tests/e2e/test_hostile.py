@@ -1,4 +1,5 @@
 """What a user can put in a watched directory to reach beyond it, or to forge its output."""
+import errno
 import getpass
 import json
 import os
@@ -6,6 +7,8 @@ import re
 import shutil
 import socket
 import stat
+import subprocess
+import sys
 import unicodedata
 
 import pytest
@@ -13,13 +16,28 @@ import pytest
 from daemons import block, wait_for, watch
 from events import EventFile, field, record, scalar
 from faults import EVENTS, Log, Mount, arrived, collect_all, expect, ray_row
+from jobs import RayTrial
+from listener import Listener
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-NAMES_WE_READ = [EVENTS, "result.json", "metrics.csv", "error.txt", "trainer_state.json",
-                 "checkpoint", "last.ckpt", "model.keras", "mltrain.trainer-01.7.json",
-                 "tfdbg_events.1798216000.trainer-01.metadata"]
+DUMP = "tfdbg_events.1798216000.trainer-01."
+NAMES_WE_READ = [
+    EVENTS, "result.json", "metrics.csv", "error.txt", "trainer_state.json", "checkpoint",
+    "model.ckpt-1.index", "model.ckpt-1.data-00000-of-00001", "last.ckpt", "model.keras",
+    "model.weights.h5", "mltrain.trainer-01.7.json", "checkpoint_manager_snapshot.json",
+    "../experiment_state-2026-01-01_00-00-00.json",
+    "checkpoint-1/model.safetensors", "checkpoint_000000/model.bin",
+    "sharded.ckpt/rank0.pt",
+    *(DUMP + suffix for suffix in ("metadata", "source_files", "stack_frames", "graphs",
+                                   "execution", "graph_execution_traces"))]
 NASTY = (b"X\nPUTVAL evil/evil/gauge N:1\r\n\nSeverity: OKAY\x1b]0;title\x07\x1b[2J\x7f\t\"%n%s"
          b"\xc2\x9b\xe2\x80\xae\xe2\x80\xa8\xff\xc0\x80\xed\xa0\x80")
+# Each field begins with a word of its own, by which a test knows that it reached an output.
+NASTY_ERROR = (b"Failure # 1 (occurred at 2026-01-01_00-00-00)\n"
+               b"Traceback (most recent call last):\n"
+               b'  File "FILE\x1b]0;\x07\xff.py", line 1, in FUNCTION\x07\xc2\x9b\n'
+               b"    CODE\x1bc\x08\xe2\x80\xae\n"
+               b"EXCEPTION: " + NASTY.replace(b"\n", b"\x0b") + b"\n")
 
 
 def runs_with_scalars(daemon):
@@ -42,22 +60,41 @@ def make_device(path):
     os.mknod(path, stat.S_IFCHR | 0o644, os.stat("/dev/zero").st_rdev)
 
 
+def make_way_for(run, name):
+    """Some names are read only beside others, so this makes a run of several frameworks."""
+    Log(run)
+    Log(run, "ray")
+    (run / "checkpoint").write_text('model_checkpoint_path: "model.ckpt-1"\n')
+    (run / f"{DUMP}metadata").touch()
+    path = run / name
+    path.parent.mkdir(exist_ok=True)
+    path.unlink(missing_ok=True)
+    return path
+
+
 @pytest.mark.parametrize("follow", ["false", "true"])
 @pytest.mark.parametrize("make", [os.mkfifo, make_socket,
                                   pytest.param(make_device, marks=needs_root)])
 def test_special_files_are_never_opened(collectd, tmp_path, runs, make, follow):
     log, mount = Log(runs / "a"), Mount(tmp_path)
-    for name in NAMES_WE_READ:
-        for folder in "special", "linked":
-            (runs / folder).mkdir(exist_ok=True)
-        make(runs / "special" / name)
-        (runs / "linked" / name).symlink_to(runs / "special" / name)
-    mount.hang("/tfdbg_events", "open")
-    daemon = collect_all(collectd, runs, f"FollowSymlinks {follow}", **mount.shim)
+    for number, name in enumerate(NAMES_WE_READ):
+        special = make_way_for(runs / f"special{number}/run", name)
+        make(special)
+        make_way_for(runs / f"linked{number}/run", name).symlink_to(special)
+    mount.fail(runs, errno.EPERM, "special")
+    daemon = collect_all(collectd, runs, f"FollowSymlinks {follow}", interval=0.3, **mount.shim)
     daemon.wait_log("is not a regular file; not read")
+    daemon.wait_value("mltrain-runs/count-runs_running", 1 + 2 * len(NAMES_WE_READ))
     log.add(4)
     expect(daemon, [1, 2, 3, 4])
-    assert runs_with_scalars(daemon) == {"a"} and not mount.met.exists()
+    daemon.stop()
+    assert not mount.met.exists()
+
+    # The trap does spring when such a file is opened.
+    subprocess.run([sys.executable, "-c", "import os, sys; os.open(sys.argv[1], os.O_NONBLOCK)",
+                    special], capture_output=True,
+                   env={"LD_PRELOAD": mount.shim["preload"], **mount.shim["environment"]})
+    assert mount.met.exists()
 
 
 def test_links_out_of_the_root_are_not_followed(collectd, runs, secret):
@@ -189,9 +226,7 @@ def nasty_run(runs):
                           "bucket_limit": [1]}]}))
         trial = Log(draft / f"ray{name}", "ray").path
         trial.write_bytes(ray_row(1, hostname=text, **{text: 1}) + b'{"' + NASTY + b"\n")
-        trial.with_name("error.txt").write_bytes(
-            b'Traceback (most recent call last):\n  File "\x1b[2J\xff.py", line 1, in \x07\n'
-            b"    \x1b[1m\nValueError: " + NASTY)
+        trial.with_name("error.txt").write_bytes(NASTY_ERROR)
         saved = draft / name / f"{name}-1"
         saved.with_name("checkpoint").write_text('model_checkpoint_path: "%s"\n' % "".join(
             f"\\{byte:03o}" for byte in os.fsencode(saved.name)))
@@ -238,3 +273,41 @@ def test_control_codes_stay_harmless_in_the_terminal(mltrain, runs, nasty_run, c
     if command.startswith("values"):
         for line in done.stdout.splitlines():
             assert re.fullmatch(r'PUTVAL "?[\w.-]+/[\w-]+/[\w-]+"?( interval=\S+)? \S+:\S+', line)
+
+
+def crash_nastily(trial):
+    (trial.directory / "error.txt").write_bytes(NASTY_ERROR)
+    trial.set_status("ERROR")
+
+
+def test_a_hostile_error_reaches_the_alert_and_the_sink_harmlessly(collectd, runs):
+    trial = RayTrial(runs / "job")
+    trial.report(1, loss=1)
+    trial.set_status("RUNNING")
+    with Listener() as listener:
+        daemon = collectd(watch(runs) + block("Sink", "s", f'Address "{listener.address}"'))
+        daemon.wait_value("mltrain_run-job/bool-running", 1)
+        crash_nastily(trial)
+        message = daemon.wait_alert("failed", "FAILURE").message
+        # The listener's protobuf refuses a message whose text is not UTF-8.
+        (traceback,) = listener.wait_tracebacks(1)
+        daemon.stop()
+    assert re.search(r"FILE\\x1b.*FUNCTION\\x07.*EXCEPTION: X\\x0bPUTVAL", message)
+    assert_harmless((daemon.directory / "output").read_bytes())
+    assert_harmless((daemon.directory / "mltrain.state").read_bytes())
+    (frame,) = traceback.origin
+    assert re.match("FILE.* FUNCTION.* CODE", f"{frame.file} {frame.function} {frame.code}")
+    # gRPC encodes a binary header, so the text arrives as it was and can forge no other header.
+    assert traceback.metadata["mltrain-exception-bin"].startswith("EXCEPTION: X\x0bPUTVAL")
+
+
+@pytest.mark.parametrize("command", ["tracebacks", "tracebacks --json", "export"])
+def test_a_hostile_error_reaches_the_terminal_harmlessly(mltrain, runs, command):
+    trial = RayTrial(runs / "job")
+    trial.report(1, loss=1)
+    crash_nastily(trial)
+    done = mltrain(*command.split(), runs)
+    assert done.stderr == ""
+    for word in "FILE", "FUNCTION", "EXCEPTION", "PUTVAL evil":
+        assert word in done.stdout
+    assert_harmless(done.stdout)

@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
-from daemons import DATA, SOURCE, copy_case, wait_for
+from daemons import DATA, SOURCE, block, copy_case, wait_for, watch
 from listener import Listener
+from test_options import refusal
 
 
 def page(name):
@@ -15,39 +16,80 @@ def page(name):
 
 
 def documented_series():
-    """A pattern for each type-instance in the manual, by plugin."""
+    """The type-instances in the manual, such as count-tags_KIND, by plugin."""
     section = page("collectd-mltrain.5").split(".SH SERIES")[1].split(".SH STATES")[0]
-    return {part.split()[0]: [re.sub("[A-Z]+", ".+", name)
-                              for line in re.findall(r"^\.B (.*)", part, re.M)
+    return {part.split()[0]: [name for line in re.findall(r"^\.B (.*)", part, re.M)
                               for name in line.split()]
             for part in section.split(".SS ")[1:]}
 
 
+def words_of(listing):
+    """The items of "a, b and c"."""
+    return re.split(r", | and | or ", listing)
+
+
+def listed_after(lead):
+    return words_of(re.search(rf"{lead} (.*)\.", page("collectd-mltrain.5"))[1])
+
+
+def placeholders(source, series):
+    """What each word in capitals may stand for in the series of `source`, a plugin and a run."""
+    meanings = {"KIND": "|".join(listed_after("that the run has:")),
+                "CAUSE": "|".join(listed_after("CAUSE is")),
+                "LOW": r"[-\dpe]+|-?inf", "HIGH": r"[-\dpe]+|inf",
+                "TAG": ".+", "METRIC": ".+", "TYPE": ".+"}
+    if source.startswith(("mltrain_histogram-", "mltrain_sampler-")):
+        # A job chooses these names. One is real if it has a maximum as well as a count.
+        subjects = re.findall(rf"^{source}/gauge-(.*)_max$", "\n".join(series), re.M)
+        meanings["TAG"] = meanings["NAME"] = "|".join(subjects)
+    return meanings
+
+
 def undocumented(series):
-    patterns = documented_series()
-    return {(plugin, name) for plugin, name in
-            (re.match(r"(\w+)[^/]*/(.*)", one).groups() for one in series)
-            if not any(re.fullmatch(pattern, name) for pattern in patterns.get(plugin, []))}
+    documented, missing = documented_series(), set(series)
+    for source in {one.split("/")[0] for one in series}:
+        meanings = placeholders(source, series)
+        for name in documented.get(source.split("-")[0], []):
+            pattern = re.sub("[A-Z]+", lambda word: f"(?:{meanings[word[0]]})", name)
+            missing -= set(filter(re.compile(f"{source}/{pattern}").fullmatch, missing))
+    return missing
 
 
-def test_every_option_is_described():
-    source = (SOURCE / "src/plugin/options.c").read_text()
-    options = set(re.findall(r'\{\s*"([A-Z]\w+)",\s*(?:mlt_)?read_', source))
-    assert {"Directory", "After", "MaxQueue"} <= options
+def alerts_taken(directory):
+    errors = refusal(directory, watch("runs", block("Alert", "unknown", "Enabled true")))
+    return words_of(re.search(r"needs one of (.*)", errors)[1])
+
+
+def test_every_option_is_described(tmp_path):
+    wrong = "Unknown 1"
+    blocks = [block("Alert", name, wrong) for name in alerts_taken(tmp_path)]
+    blocks += [block("Sampler", name, wrong) for name in ("step", "own")]
+    errors = refusal(tmp_path, watch("runs", wrong, *blocks) + block("Sink", "s", wrong) + wrong)
+    listings = re.findall(r"no such option in this <\w+>, which takes (.*)", errors)
+    assert len(listings) == len(blocks) + len(["Plugin", "Directory", "Sink"])
+    options = {option for listing in listings for option in words_of(listing)}
+    assert {"Directory", "After", "MaxQueue", "Buckets", "MaxDebugBytes"} <= options
     assert options - set(re.findall(r"\\fB<?(\w+)", page("collectd-mltrain.5"))) == set()
 
 
-def test_every_alert_is_described():
-    source = (SOURCE / "src/config/directory.c").read_text()
-    alerts = re.findall(r'"(\w+)"', re.search(r"names\[MLT_ALERTS\] = \{(.*?)\}", source, re.S)[1])
+def test_every_alert_is_described(tmp_path):
+    alerts = alerts_taken(tmp_path)
     assert "stall" in alerts
-    assert re.findall(r"^\\fB(\w+)\\fP \((?:WARN|FAIL)", page("collectd-mltrain.5"), re.M) == alerts
+    described = re.findall(r"^\\fB(\w+)\\fP \((?:WARN|FAIL)", page("collectd-mltrain.5"), re.M)
+    assert sorted(described) == sorted(alerts)
+
+
+def test_an_invented_series_does_not_pass_for_described():
+    invented = {f"{plugin}-run/{name}" for plugin in documented_series()
+                for name in ("count-invented", "count-tags_invented")}
+    assert undocumented(invented) == invented
 
 
 def test_every_series_of_the_recorded_runs_is_described(mltrain):
     series = [line.split()[1].split("/", 1)[1]
               for line in mltrain("values", DATA).stdout.splitlines()]
-    assert undocumented(series) == set()
+    # An empty histogram has only its count, so no maximum vouches for its name.
+    assert undocumented(series) == {"mltrain_histogram-events-tf2-dtypes/count-hist__empty"}
     plugins = {name.split("-")[0] for name in series}
     assert plugins == documented_series().keys() - {"Names", "mltrain_traceback"}
 
@@ -76,12 +118,12 @@ def test_page_formats_without_warnings(name):
     assert (done.returncode, done.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("block", re.findall(r"^\.EX\n(<.*?)^\.EE", page("collectd-mltrain.5"),
-                                             re.M | re.S), ids=["directory", "sink"])
-def test_example_in_the_manual_loads(collectd, runs, block):
+@pytest.mark.parametrize("example", re.findall(r"^\.EX\n(<.*?)^\.EE", page("collectd-mltrain.5"),
+                                               re.M | re.S), ids=["directory", "sink"])
+def test_example_in_the_manual_loads(collectd, runs, example):
     for named, ours in (("/scratch/*/runs", runs), ("mlmon", pwd.getpwuid(os.getuid()).pw_name),
                         ("debug.example.org", "127.0.0.1"), ("/etc/collectd/ca.pem", __file__)):
-        block = block.replace(named, str(ours))
-    daemon = collectd(f'Directory "{runs}"\n{block}')
+        example = example.replace(named, str(ours))
+    daemon = collectd(f'Directory "{runs}"\n{example}')
     daemon.wait_polls()
     assert "[error] mltrain" not in daemon.log()
