@@ -176,6 +176,12 @@ static const struct {
     {"torchvision's references",
      "Epoch: [0]  [ 20/50]  eta: 1:27:06  loss: 1.5 (2.5)  max mem: 267\n",
      "20 Epoch=0 loss=1.5 max mem=267;"},
+    {"MMEngine",
+     "01/31 12:00:00 - mmengine - INFO - Epoch(train)  [1][ 5/10]  loss: 0.5\n"
+     "01/31 12:00:00 - mmengine - INFO - Epoch(val)  [1][ 7/10]  loss: 0.5\n",
+     "5 Epoch=1 loss=0.5;"},
+    {"timm", "Train: 3 [  50/1251 (  4%)]  Loss: 6.5 (6.75)\n", "50 Loss=6.5;"},
+    {"a sentence", "Training loss at step 8: 1e5\n", "8 Training loss=100000;"},
     {"a bar with no total", "\r7it [00:03,  2.1it/s, loss=0.5]", "7 loss=0.5;"},
     {"Keras 2",
      "Epoch 1/2\n\r1/2 [=>..] - ETA: 1:03 - loss: 0.5\b\b\b\r"
@@ -346,6 +352,10 @@ static const struct {
      "step 3"},
     {"the bar goes on", BAR(4) TRACEBACK("", "KeyError: 1") BAR(5) BAR(6),
      "step 6"},
+    {"a new launch that is still behind",
+     "step 90 loss 0.5\n" TORCHRUN(1, 0) STEPS
+     "step 3 loss 0.5\nstep 4 loss 0.5\n",
+     "step 4"},
     {"a new bar", BAR(9) TRACEBACK("", "KeyError: 1") BAR(0) BAR(3) BAR(4),
      "step 4"},
     {"a bar's last redraw is ahead",
@@ -468,6 +478,26 @@ START_TEST(deep_stack_keeps_both_ends) {
 }
 END_TEST
 
+/* The parser has a short cut of its own for numbers. */
+static void note_value(void *user, const struct mlt_log_step *step) {
+  *(double *)user = step->values[0].value;
+}
+
+START_TEST(numbers_are_read_as_by_strtod) {
+  double got = 0;
+  struct mlt_log_parser *parser = mlt_log_create(0, note_value, &got);
+  seed_chance(13);
+  for (int step = 1; step <= 5000; step++) {
+    double value = between(-9, 9) * pow(10, between(-25, 25));
+    const char *number =
+        text(chance(0.5) ? "%.*e" : "%.*f", 1 + (int)below(17), value);
+    mlt_log_feed(parser, mlt_str(text("step %d loss %s\n", step, number)));
+    REQUIRE(got == strtod(number, NULL));
+  }
+  mlt_log_free(parser);
+}
+END_TEST
+
 static void write_any_part(FILE *out) {
   struct mlt_str part;
   if (chance(0.05)) {
@@ -517,6 +547,7 @@ SUITE(log) {
   tcase_add_test(tests, tells_offsets_and_forgets_on_request);
   tcase_add_test(tests, finds_a_notice_anywhere_in_an_endless_line);
   tcase_add_test(tests, deep_stack_keeps_both_ends);
+  tcase_add_test(tests, numbers_are_read_as_by_strtod);
   tcase_add_test(tests, any_split_gives_the_same);
   return suite_of("log", tests);
 }

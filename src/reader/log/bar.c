@@ -148,6 +148,12 @@ bool mlt_bar_read_keras(struct mlt_str text, struct mlt_fields *fields) {
     return false;
   if (!mlt_log_take(&text, "Unknown"))
     place.total = take_count(&text);
+  /* A date such as "01/31 12:00" begins the same way. */
+  bool has_drawing = mlt_str_starts(text, " [=") ||
+                     mlt_str_starts(text, " [>") ||
+                     mlt_str_starts(text, " [.") || mlt_str_starts(text, " ━");
+  if (!has_drawing && !mlt_str_starts(text, " - ") && place.total >= 0)
+    return false;
   const char *values = mlt_log_find(text, " - ");
   if (!values)
     return false;

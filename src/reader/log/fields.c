@@ -193,6 +193,19 @@ static void accept_key(struct scan *scan) {
   scan->keeps_values = true;
 }
 
+/* In "loss at step 8: 0.28", the next number is the loss. */
+static bool keep_loss_before_step(struct scan *scan) {
+  struct mlt_str before = {scan->name.at,
+                           (size_t)(scan->word.at - scan->name.at)};
+  if (!word_ends(before, "loss at "))
+    return false;
+  before.len -= strlen(" at ");
+  scan->name = before;
+  scan->word = mlt_str_from(before, before.len - strlen("loss"));
+  scan->is_name_complete = true;
+  return true;
+}
+
 static void add_number(struct scan *scan, const struct number *number) {
   struct mlt_fields *fields = scan->fields;
   bool follows_epoch = scan->follows_epoch;
@@ -210,6 +223,12 @@ static void add_number(struct scan *scan, const struct number *number) {
   if (priority) {
     accept_key(scan);
     set_position(fields, number, priority);
+    if (keep_loss_before_step(scan))
+      return;
+  } else if (mlt_str_is(scan->name, "Train") && number->count >= 0) {
+    /* timm prints "Train: 3 [10/500]". */
+    scan->keeps_values = scan->follows_epoch = true;
+    fields->place.epoch = number->count;
   } else if (mlt_word_is(scan->word, "epoch") && !fields->has_epoch) {
     accept_key(scan);
     fields->has_epoch = scan->follows_epoch = true;
@@ -241,6 +260,14 @@ static bool has_thousands_at(const struct scan *scan, const char *at) {
   return scan->end - at >= 4 && *at == ',' && mlt_is_digit(at[1]) &&
          mlt_is_digit(at[2]) && mlt_is_digit(at[3]) &&
          !has_digit_at(scan, at + 4);
+}
+
+/* The first digit of an exponent such as "e-04" at `at`, or NULL. */
+static const char *find_exponent(const struct scan *scan, const char *at) {
+  if (scan->end - at < 2 || (*at | 0x20) != 'e')
+    return NULL;
+  at += at[1] == '-' || at[1] == '+' ? 2 : 1;
+  return has_digit_at(scan, at) ? at : NULL;
 }
 
 /* The "/ 500" of "10/ 500", or -1. */
@@ -276,11 +303,11 @@ static bool take_number(struct scan *scan, struct number *number) {
     is_whole = false;
   }
   bool is_short = at - start <= 15;
-  if (scan->end - at >= 3 && (*at | 0x20) == 'e' &&
-      (at[1] == '-' || at[1] == '+') && mlt_is_digit(at[2])) {
+  const char *power_at = find_exponent(scan, at);
+  if (power_at) {
     uint64_t power = 0;
-    bool is_small = at[1] == '-';
-    at = skip_digits(scan, at + 2, &power);
+    bool is_small = power_at[-1] == '-';
+    at = skip_digits(scan, power_at, &power);
     power = MLT_MIN(power, 1000);
     exponent += is_small ? -(int64_t)power : (int64_t)power;
     is_whole = false;

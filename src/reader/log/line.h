@@ -27,6 +27,8 @@ static inline void mlt_log_skip_spaces(struct mlt_str *rest) {
 }
 
 static inline const char *mlt_log_find(struct mlt_str text, const char *part) {
+  if (!text.at)
+    return NULL;
   return memmem(text.at, text.len, part, strlen(part));
 }
 

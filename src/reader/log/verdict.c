@@ -165,6 +165,11 @@ static bool shows_training(const struct mlt_verdict *verdict,
   if (verdict->cause.is_from_scheduler && !verdict->since.went_back &&
       verdict->since.moves <= GRACE_STEPS)
     return false;
+  /* A job that was proved dead, and now counts up from an earlier step, has
+   * been launched again. */
+  if (verdict->cause.is_certain && verdict->since.went_back &&
+      verdict->since.moves > GRACE_STEPS)
+    return true;
   /* A bar's last redraw may show a step that it had not found time to draw. */
   if (move->printed_bytes == 0)
     return verdict->since.moves > 1 ||
