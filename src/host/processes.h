@@ -39,7 +39,7 @@ struct mlt_process_id {
 };
 
 enum mlt_process_life {
-  MLT_LIFE_NOT_LOOKED, /* the first search has not ended yet */
+  MLT_LIFE_NOT_LOOKED, /* none found so far, and a new file awaits its search */
   MLT_LIFE_NONE_FOUND,
   MLT_LIFE_ALIVE,     /* at least one writer or rank lives */
   MLT_LIFE_SUSPENDED, /* all that live are stopped or frozen */

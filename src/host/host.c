@@ -1,0 +1,94 @@
+#include "host/host.h"
+
+#include "host/mounts.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+void mlt_host_init(struct mlt_host *host, const char *proc_root) {
+  *host = (struct mlt_host){0};
+  mlt_procfs_init(&host->proc, proc_root);
+  char path[MLT_PROC_PATH_SIZE];
+  snprintf(path, sizeof path, "%s/sys/kernel/random/boot_id", host->proc.root);
+  mlt_kernel_file_read(path, host->boot_id, sizeof host->boot_id);
+  host->boot_id[strcspn(host->boot_id, "\n")] = '\0';
+}
+
+void mlt_host_clear(struct mlt_host *host) {
+  for (int i = 0; i < MLT_HAZARDS; i++)
+    mlt_guard_destroy(host->guards[i]);
+  mlt_census_clear(&host->census);
+}
+
+int mlt_host_call(struct mlt_host *host, enum mlt_hazard hazard, uint64_t key,
+                  const char *subject, mlt_guarded_call *call, void *data,
+                  size_t size) {
+  if (!host->guards[hazard])
+    return call(&host->proc, data);
+  int result = mlt_guard_run(host->guards[hazard], key, call, data, size);
+  if (result == -ETIMEDOUT)
+    mlt_notice(host->notices, MLT_NOTICE_CALL_HUNG, subject);
+  else if (result == -EMFILE)
+    mlt_notice(host->notices, MLT_NOTICE_ALL_HUNG, subject);
+  else if (result == -ENOMEM)
+    mlt_notice(host->notices, MLT_NOTICE_NO_MEMORY, NULL);
+  return result;
+}
+
+int mlt_host_call_on(struct mlt_host *host, enum mlt_hazard hazard, int64_t pid,
+                     mlt_guarded_call *call, void *data, size_t size) {
+  char subject[32];
+  snprintf(subject, sizeof subject, "process %" PRId64, pid);
+  int result =
+      mlt_host_call(host, hazard, (uint64_t)pid, subject, call, data, size);
+  if (result == -EACCES || result == -EPERM)
+    mlt_notice(host->notices, MLT_NOTICE_NO_TRACING, subject);
+  return result;
+}
+
+static int read_process(const struct mlt_procfs *proc, void *data) {
+  struct mlt_process *process = data;
+  int64_t pid = process->status.pid;
+  /* If the pid is used again between these, the start time is the older one,
+   * which the next look finds gone. */
+  int error = mlt_proc_stat(proc, pid, &process->stat);
+  if (error != 0)
+    return error;
+  if (process->stat.is_kernel)
+    return -ESRCH;
+  return mlt_proc_status(proc, pid, &process->status);
+}
+
+int mlt_host_process(struct mlt_host *host, int64_t pid,
+                     struct mlt_process *out) {
+  if (pid <= 0)
+    return -ESRCH;
+  *out = (struct mlt_process){.status.pid = pid};
+  return mlt_host_call_on(host, MLT_HAZARD_EXEC, pid, read_process, out,
+                          sizeof *out);
+}
+
+int mlt_host_parent(struct mlt_host *host, const struct mlt_process *child,
+                    struct mlt_process *out) {
+  /* The host's init adopts orphans, and is no part of their jobs. */
+  if (child->status.parent <= 1)
+    return -ESRCH;
+  struct mlt_process parent;
+  int error = mlt_host_process(host, child->status.parent, &parent);
+  if (error != 0)
+    return error;
+  if (parent.status.uids[0] != child->status.uids[0] ||
+      parent.stat.start_ticks > child->stat.start_ticks)
+    return -ESRCH;
+  *out = parent;
+  return 0;
+}
+
+struct mlt_process_id mlt_process_id(const struct mlt_process *process) {
+  return (struct mlt_process_id){.pid = process->status.pid,
+                                 .inner_pid = process->status.inner_pid,
+                                 .start_ticks = process->stat.start_ticks,
+                                 .uid = process->status.uids[0],
+                                 .rank = -1};
+}

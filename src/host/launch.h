@@ -1,0 +1,110 @@
+/* One launch of a job: its writers, ranks and launcher on this host. */
+#ifndef MLT_LAUNCH_H
+#define MLT_LAUNCH_H
+#include "host/exits.h"
+#include "host/program.h"
+
+enum mlt_role {
+  MLT_ROLE_WRITER,
+  MLT_ROLE_RANK,
+  /* A task or worker beside the writer, which may be a job of its own. Its end
+   * counts only as the cause of a writer's bad end. */
+  MLT_ROLE_PEER,
+  /* Its end counts only if it comes first. It always follows a rank's. */
+  MLT_ROLE_LAUNCHER,
+};
+
+/* How a writer's siblings are told from the other children of its launcher. */
+enum mlt_kinship {
+  MLT_KIN_NONE,
+  MLT_KIN_RANKED,
+  MLT_KIN_SPAWNED,
+  MLT_KIN_FORKED
+};
+
+struct mlt_member {
+  struct mlt_process_id id;
+  enum mlt_role role;
+  struct mlt_followed *followed; /* or NULL */
+  struct mlt_exit exit;
+  double gone_at; /* when a look first missed it, or 0 */
+  uint64_t alive_at_ticks;
+  bool is_excused; /* the job wrote on after its end */
+
+  struct {
+    char *path; /* or NULL */
+    uint64_t device, inode;
+  } outputs[2];
+
+  /* Of a writer. */
+  bool is_described;
+  enum mlt_kinship kinship;
+  int64_t launcher_pid;
+  uint64_t own_key, command_hash, rank_hash, group_hash;
+  uint64_t ranks_sought_in_sweep;
+};
+
+/* All zeros is no launch. The first member is the first writer. */
+struct mlt_launch {
+  MLT_ARRAY(struct mlt_member) members;
+  uint32_t number;
+  uint64_t key;
+  double started;
+  char job_id[MLT_PROCESS_LABEL_SIZE], container[MLT_PROCESS_LABEL_SIZE];
+
+  /* From the latest look. */
+  bool is_unreadable, is_suspended;
+  double busy_at, idle_s;
+};
+
+/* launch.c */
+
+/* Takes in a process that writes one of the job's files: as a writer of this
+ * launch, or as the first of the next. `only_holds` says that it merely has the
+ * file open. Returns the member that stands for it, or NULL for none. */
+const struct mlt_member *
+mlt_launch_take_writer(struct mlt_launch *launch, struct mlt_host *host,
+                       struct mlt_exits *exits,
+                       const struct mlt_process *process, bool only_holds);
+/* Begins a launch whose writer is gone, nobody knows how. */
+void mlt_launch_begin_gone(struct mlt_launch *launch, int64_t pid,
+                           uint64_t start_ticks);
+/* Members may move. Returns NULL if it cannot be added. */
+struct mlt_member *mlt_launch_add(struct mlt_launch *launch,
+                                  struct mlt_host *host,
+                                  struct mlt_exits *exits,
+                                  const struct mlt_process *process,
+                                  enum mlt_role role);
+struct mlt_member *mlt_launch_member(const struct mlt_launch *launch,
+                                     int64_t pid, uint64_t start_ticks);
+/* Keeps only the number. */
+void mlt_launch_clear(struct mlt_launch *launch, struct mlt_exits *exits);
+
+/* ranks.c */
+
+/* Adds the launcher and the ranks of each writer, from the latest census. */
+void mlt_launch_find_ranks(struct mlt_launch *launch, struct mlt_host *host,
+                           struct mlt_exits *exits);
+
+/* activity.c */
+
+struct mlt_look {
+  double now;
+  bool measures_activity; /* the census must then be fresh */
+  bool writes_snapshots;
+};
+/* Returns true if an end is still unclear, and another look is due soon. */
+bool mlt_launch_look(struct mlt_launch *launch, struct mlt_host *host,
+                     struct mlt_exits *exits, struct mlt_look look);
+
+/* ending.c, which is pure */
+
+bool mlt_launch_is_alive(const struct mlt_launch *launch);
+/* The first writer that lives, or else the first. */
+const struct mlt_member *mlt_launch_writer(const struct mlt_launch *launch);
+/* The member whose bad end is the job's, or NULL. */
+const struct mlt_member *mlt_launch_cause(const struct mlt_launch *launch);
+struct mlt_process_ending mlt_launch_ending(const struct mlt_launch *launch);
+/* The job has outlived every end before this monotonic time. */
+void mlt_launch_excuse(struct mlt_launch *launch, double before);
+#endif

@@ -1,0 +1,170 @@
+#include "host/mounts.h"
+
+#include "base/containers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { MAX_MOUNTS = 20000 };
+
+/* One line of mountinfo. The top directory is "" here, not "/". */
+struct mount {
+  long id;
+  const char *device, *root, *point, *type, *options;
+};
+
+/* Returns true to end the walk. */
+typedef bool mount_visitor(const struct mount *mount, void *context);
+
+/* The kernel writes a space, tab, newline or backslash as \ooo. */
+static const char *unescape(char *path) {
+  char *to = path;
+  for (const char *from = path; *from; to++) {
+    if (from[0] == '\\' && strspn(from + 1, "01234567") >= 3) {
+      *to = (char)((from[1] - '0') * 64 + (from[2] - '0') * 8 + from[3] - '0');
+      from += 4;
+    } else {
+      *to = *from++;
+    }
+  }
+  *to = '\0';
+  return strcmp(path, "/") == 0 ? "" : path;
+}
+
+static bool parse_mount(char *line, struct mount *out) {
+  char *tail = strstr(line, " - ");
+  if (!tail)
+    return false;
+  tail += strlen(" - ");
+  out->type = strsep(&tail, " ");
+  strsep(&tail, " ");
+  out->options = strsep(&tail, "\n");
+
+  char *words[5];
+  for (size_t i = 0; i < MLT_LEN(words); i++)
+    words[i] = strsep(&line, " ");
+  if (!words[4] || !out->options)
+    return false;
+  out->id = strtol(words[0], NULL, 10);
+  out->device = words[2];
+  out->root = unescape(words[3]);
+  out->point = unescape(words[4]);
+  return true;
+}
+
+/* Returns 0 if the visitor ended the walk, and -ENODEV if it did not. */
+static int walk_mounts(const struct mlt_procfs *proc, int64_t pid,
+                       mount_visitor *visit, void *context) {
+  char path[MLT_PROC_PATH_SIZE];
+  mlt_proc_path(proc, pid, "mountinfo", path);
+  FILE *file = fopen(path, "re");
+  if (!file)
+    return mlt_proc_error();
+  int error = -ENODEV;
+  char line[3 * PATH_MAX];
+  for (int i = 0; i < MAX_MOUNTS && fgets(line, sizeof line, file); i++) {
+    struct mount mount;
+    if (parse_mount(line, &mount) && visit(&mount, context)) {
+      error = 0;
+      break;
+    }
+  }
+  fclose(file);
+  return error;
+}
+
+/* Moves `path` from below one directory to below another. */
+static bool move_path(const char *path, const char *from, const char *to,
+                      char out[PATH_MAX]) {
+  size_t len = strlen(from);
+  if (strncmp(path, from, len) != 0 || (path[len] != '/' && path[len] != '\0'))
+    return false;
+  return snprintf(out, PATH_MAX, "%s%s", to, path + len) < PATH_MAX;
+}
+
+static bool note_cgroup(const struct mount *mount, void *context) {
+  struct mlt_procfs *proc = context;
+  bool is_v1 = strcmp(mount->type, "cgroup") == 0;
+  const bool holds[MLT_HIERARCHIES] = {
+      [MLT_CGROUP_UNIFIED] = strcmp(mount->type, "cgroup2") == 0,
+      [MLT_CGROUP_MEMORY] = is_v1 && strstr(mount->options, ",memory"),
+      [MLT_CGROUP_FREEZER] = is_v1 && strstr(mount->options, ",freezer"),
+  };
+  for (int i = 0; i < MLT_HIERARCHIES; i++) {
+    if (!holds[i] || proc->cgroups[i].point[0])
+      continue;
+    mlt_str_copy(proc->cgroups[i].point, MLT_PROC_ROOT_SIZE,
+                 mlt_str(mount->point));
+    mlt_str_copy(proc->cgroups[i].root, MLT_PROC_ROOT_SIZE,
+                 mlt_str(mount->root));
+  }
+  return false;
+}
+
+void mlt_procfs_init(struct mlt_procfs *proc, const char *root) {
+  *proc = (struct mlt_procfs){.ticks_per_s = (double)sysconf(_SC_CLK_TCK)};
+  mlt_str_copy(proc->root, sizeof proc->root, mlt_str(root));
+  walk_mounts(proc, 0, note_cgroup, proc);
+}
+
+struct place_search {
+  long mount_id;
+  const char *path;
+  struct mlt_place *out;
+};
+
+static bool find_place(const struct mount *mount, void *context) {
+  struct place_search *search = context;
+  if (mount->id != search->mount_id)
+    return false;
+  mlt_str_copy(search->out->device, sizeof search->out->device,
+               mlt_str(mount->device));
+  return move_path(search->path, mount->point, mount->root, search->out->path);
+}
+
+int mlt_descriptor_read(const struct mlt_procfs *proc, int64_t pid, int fd,
+                        struct mlt_descriptor *out) {
+  char name[32], path[PATH_MAX], info[512];
+  snprintf(name, sizeof name, "fd/%d", fd);
+  ssize_t len = mlt_proc_link(proc, pid, name, path, sizeof path);
+  if (len < 0)
+    return (int)len;
+  if (path[0] != '/')
+    return -ENODEV;
+
+  snprintf(name, sizeof name, "fdinfo/%d", fd);
+  len = mlt_proc_read(proc, pid, name, info, sizeof info);
+  if (len < 0)
+    return (int)len;
+  const char *flags = mlt_line_after(info, "flags:");
+  const char *mount_id = mlt_line_after(info, "mnt_id:");
+  if (!flags || !mount_id)
+    return -EBADMSG;
+  out->is_writable = (strtol(flags, NULL, 8) & O_ACCMODE) != O_RDONLY;
+
+  struct place_search search = {strtol(mount_id, NULL, 10), path, &out->place};
+  int error = walk_mounts(proc, pid, find_place, &search);
+  /* A descriptor from before it entered its container is on a mount of ours. */
+  if (error == -ENODEV && pid != 0)
+    error = walk_mounts(proc, 0, find_place, &search);
+  return error;
+}
+
+struct path_search {
+  const struct mlt_place *place;
+  char *out;
+};
+
+static bool find_path(const struct mount *mount, void *context) {
+  struct path_search *search = context;
+  return strcmp(mount->device, search->place->device) == 0 &&
+         move_path(search->place->path, mount->root, mount->point, search->out);
+}
+
+int mlt_place_path(const struct mlt_procfs *proc, int64_t pid,
+                   const struct mlt_place *place, char out[PATH_MAX]) {
+  struct path_search search = {place, out};
+  return walk_mounts(proc, pid, find_path, &search);
+}

@@ -1,0 +1,29 @@
+/* One file has other paths in other containers. The kernel's tables of mounts
+ * translate between them, without touching any file system. */
+#ifndef MLT_MOUNTS_H
+#define MLT_MOUNTS_H
+#include "host/procfs.h"
+
+/* Where a file is, whoever looks: a file system and a path from its top. */
+struct mlt_place {
+  char device[24]; /* "major:minor" */
+  char path[PATH_MAX];
+};
+
+struct mlt_descriptor {
+  struct mlt_place place;
+  bool is_writable;
+};
+
+/* Sets up `proc` for this root, with the mounts of the control groups. */
+void mlt_procfs_init(struct mlt_procfs *proc, const char *root);
+
+/* What a descriptor of a process refers to. Returns 0 or a negative errno, and
+ * -ENODEV for what has no path, such as a pipe. */
+int mlt_descriptor_read(const struct mlt_procfs *proc, int64_t pid, int fd,
+                        struct mlt_descriptor *out);
+
+/* The path at which a process sees a place; -ENODEV if it has none. */
+int mlt_place_path(const struct mlt_procfs *proc, int64_t pid,
+                   const struct mlt_place *place, char out[PATH_MAX]);
+#endif

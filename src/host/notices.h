@@ -1,0 +1,42 @@
+/* What the service cannot do or has dropped: counted, and logged once. */
+#ifndef MLT_NOTICES_H
+#define MLT_NOTICES_H
+#include "host/processes.h"
+
+#include <pthread.h>
+
+enum mlt_notice {
+  MLT_NOTICE_NO_PROC,
+  MLT_NOTICE_NO_TRACING,
+  MLT_NOTICE_NO_FANOTIFY,
+  MLT_NOTICE_NO_EXITS,
+  MLT_NOTICE_NO_MEMORY,
+  MLT_NOTICE_EXITS_LOST,
+  MLT_NOTICE_CALL_HUNG,
+  MLT_NOTICE_ALL_HUNG,
+  MLT_NOTICE_PIDFD_CAP,
+  MLT_NOTICE_MARK_CAP,
+  MLT_NOTICE_MARK_FAILED,
+  MLT_NOTICE_FILE_CAP,
+  MLT_NOTICE_RANK_CAP,
+  MLT_NOTICE_PROCESS_CAP,
+  MLT_NOTICE_SPY_NOT_RUN,
+  MLT_NOTICE_SPY_FAILED,
+  MLT_NOTICES
+};
+
+struct mlt_notices {
+  /* Held while calling out, to the log or to the owner's patterns. */
+  pthread_mutex_t lock;
+  bool is_closed;
+  void (*log)(void *context, enum mlt_level level, const char *message);
+  void *context;
+  uint64_t counts[MLT_NOTICES];
+};
+
+/* `detail` may be untrusted text, or NULL. Accepts NULL for `notices`. */
+void mlt_notice(struct mlt_notices *notices, enum mlt_notice notice,
+                const char *detail);
+/* Logs the counts of what happened more than once. Nothing is logged after. */
+void mlt_notices_close(struct mlt_notices *notices);
+#endif

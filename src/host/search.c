@@ -1,0 +1,342 @@
+/* When to seek the writer of each file, and what to do with what is found. */
+#include "host/service.h"
+
+#include <errno.h>
+#include <math.h>
+
+/* A file that grows with no writer here is mostly another host's. */
+#define MAX_SEARCH_GAP_S 600.0
+/* A file keeps its mark for this long after it last grew. */
+#define MARK_LIFE_S 3600.0
+/* After a rank's end, the others may write for this long before they notice. */
+#define LAST_WRITES_S 30.0
+
+bool mlt_process_file_copy(struct mlt_process_file *out,
+                           const struct mlt_process_file *file) {
+  *out = *file;
+  out->path = mlt_str_dup(mlt_str(file->path));
+  out->host = mlt_str_dup(mlt_str(file->host ? file->host : ""));
+  if (out->path && out->host)
+    return true;
+  mlt_process_file_clear(out);
+  return false;
+}
+
+void mlt_process_file_clear(struct mlt_process_file *file) {
+  free((char *)file->path);
+  free((char *)file->host);
+  file->path = file->host = NULL;
+}
+
+static bool has_living_writer(const struct mlt_process_watch *watch,
+                              const struct mlt_tracked_file *file) {
+  const struct mlt_member *member = mlt_launch_member(
+      &watch->launch, file->writer.pid, file->writer.start_ticks);
+  return member && !member->exit.has_ended;
+}
+
+static bool needs_writer(const struct mlt_process_watch *watch,
+                         const struct mlt_tracked_file *file) {
+  return !file->has_had_its_writer && !has_living_writer(watch, file);
+}
+
+static void count_unmarked(struct mlt_service *service,
+                           struct mlt_process_watch *watch,
+                           struct mlt_tracked_file *file) {
+  if (!file->is_marked)
+    return;
+  file->is_marked = false;
+  service->mark_count--;
+  watch->directory->mark_count--;
+}
+
+static void clear_file(struct mlt_tracked_file *file) {
+  mlt_writer_search_clear(&file->search);
+  mlt_process_file_clear(&file->search.file);
+}
+
+/* Taking news */
+
+static bool renew_file(struct mlt_service *service,
+                       struct mlt_process_watch *watch, size_t index,
+                       double now) {
+  struct mlt_process_file facts;
+  if (index > watch->files.len || !MLT_RESERVE(watch->files, 1) ||
+      !mlt_process_file_copy(&facts, &watch->told.at[index].facts))
+    return false;
+  struct mlt_tracked_file *file = &watch->files.at[index];
+  if (index == watch->files.len) {
+    watch->files.len++;
+  } else {
+    count_unmarked(service, watch, file);
+    clear_file(file);
+  }
+  double age_s = MLT_MAX(mlt_now().wall - facts.modified, 0);
+  *file = (struct mlt_tracked_file){
+      .search = {.file = facts,
+                 .commands = watch->commands,
+                 .mount_key = watch->directory->marks.mount_key},
+      .wants_search = true,
+      .grew_at = now - age_s};
+  return true;
+}
+
+void mlt_watch_take_news(struct mlt_service *service,
+                         struct mlt_process_watch *watch, double now) {
+  watch->has_news = false;
+  watch->clues_taken = watch->clues;
+  watch->has_changed = true;
+  if (watch->told_process.pid > 0)
+    watch->remembered = watch->told_process;
+  watch->told_process.pid = 0;
+
+  for (size_t i = 0; i < watch->told.len; i++) {
+    struct mlt_told_file *told = &watch->told.at[i];
+    if (told->is_new && !renew_file(service, watch, i, now)) {
+      watch->has_news = true;
+      continue;
+    }
+    struct mlt_tracked_file *file = &watch->files.at[i];
+    if (told->has_grown) {
+      file->grew_at = told->grew_at;
+      if (needs_writer(watch, file))
+        file->wants_search = true;
+      /* Growth is told up to a poll after the write. */
+      if (!told->facts.is_snapshot)
+        mlt_launch_excuse(&watch->launch, told->grew_at - LAST_WRITES_S -
+                                              2 * service->settings.interval_s);
+    }
+    told->is_new = told->has_grown = false;
+  }
+}
+
+/* Searching */
+
+static bool is_named(const struct mlt_tracked_file *file) {
+  return file->search.file.pid > 0;
+}
+
+double mlt_watch_next_search(const struct mlt_process_watch *watch,
+                             bool by_name) {
+  double next = INFINITY;
+  for (size_t i = 0; i < watch->files.len; i++) {
+    const struct mlt_tracked_file *file = &watch->files.at[i];
+    if (file->wants_search && is_named(file) == by_name)
+      next = MLT_MIN(next, file->next_search);
+  }
+  return next;
+}
+
+static const struct mlt_member *take_writer(struct mlt_service *service,
+                                            struct mlt_process_watch *watch,
+                                            const struct mlt_process *process,
+                                            bool only_holds) {
+  struct mlt_launch *launch = &watch->launch;
+  /* The end of the last launch must be told before the next replaces it. */
+  if (launch->members.len > 0) {
+    mlt_launch_look(launch, &service->host, service->exits,
+                    (struct mlt_look){.now = mlt_now().mono});
+    mlt_watch_publish(service, watch);
+  }
+  const struct mlt_member *member = mlt_launch_take_writer(
+      launch, &service->host, service->exits, process, only_holds);
+  if (!member)
+    return NULL;
+  int64_t pid = member->id.pid;
+  uint64_t start_ticks = member->id.start_ticks;
+  mlt_launch_find_ranks(launch, &service->host, service->exits);
+  watch->written_here = watch->wants_ranks = watch->is_unsettled = true;
+  return mlt_launch_member(launch, pid, start_ticks);
+}
+
+static void take_finding(struct mlt_service *service,
+                         struct mlt_process_watch *watch,
+                         struct mlt_tracked_file *file, bool only_holds) {
+  watch->has_changed = true;
+  if (file->search.finding == MLT_FOUND_NOTEBOOK)
+    watch->written_here = true;
+  if (file->search.finding != MLT_FOUND_JOB)
+    return;
+  const struct mlt_member *member =
+      take_writer(service, watch, &file->search.process, only_holds);
+  if (!member)
+    return;
+  file->writer = member->id;
+  file->has_had_its_writer = is_named(file);
+  file->was_searched = true;
+  file->wants_search = false;
+  file->search_gap_s = file->next_search = 0;
+}
+
+static void end_search(struct mlt_service *service,
+                       struct mlt_process_watch *watch,
+                       struct mlt_tracked_file *file, double now) {
+  double interval_s = service->settings.interval_s;
+  file->was_searched = true;
+  file->wants_search = file->search.finding == MLT_FOUND_ERROR;
+  if (file->wants_search || file->search_gap_s == 0)
+    file->search_gap_s = interval_s;
+  else
+    file->search_gap_s = MLT_MIN(2 * file->search_gap_s, MAX_SEARCH_GAP_S);
+  file->next_search = now + file->search_gap_s;
+  take_finding(service, watch, file, !is_named(file));
+}
+
+static bool is_due(const struct mlt_tracked_file *file, bool by_name,
+                   double now) {
+  return file->wants_search && is_named(file) == by_name &&
+         file->next_search <= now;
+}
+
+void mlt_watch_recall(struct mlt_service *service,
+                      struct mlt_process_watch *watch) {
+  struct mlt_remembered *remembered = &watch->remembered;
+  struct mlt_process process;
+  int error = -ESRCH;
+  if (strcmp(remembered->boot_id, service->host.boot_id) == 0)
+    error = mlt_host_process(&service->host, remembered->pid, &process);
+  if (error != 0 && error != -ESRCH)
+    return;
+  if (error == 0 && process.stat.start_ticks == remembered->start_ticks)
+    take_writer(service, watch, &process, true);
+  else if (watch->launch.members.len == 0)
+    mlt_launch_begin_gone(&watch->launch, remembered->pid,
+                          remembered->start_ticks);
+  remembered->pid = 0;
+  watch->written_here = watch->has_changed = true;
+}
+
+void mlt_search_names(struct mlt_service *service, double now) {
+  for (struct mlt_process_watch *watch = service->tracked;
+       watch && !service->is_stopping; watch = watch->next_tracked) {
+    for (size_t i = 0; i < watch->files.len; i++) {
+      struct mlt_tracked_file *file = &watch->files.at[i];
+      if (!is_due(file, true, now))
+        continue;
+      mlt_find_by_name(&service->host, &file->search);
+      end_search(service, watch, file, now);
+    }
+  }
+}
+
+void mlt_search_descriptors(struct mlt_service *service, double now) {
+  MLT_ARRAY(struct mlt_writer_search *) searches = {0};
+  for (struct mlt_process_watch *watch = service->tracked; watch;
+       watch = watch->next_tracked) {
+    for (size_t i = 0; i < watch->files.len; i++) {
+      struct mlt_tracked_file *file = &watch->files.at[i];
+      if (is_due(file, false, now) && !MLT_PUSH(searches, &file->search))
+        file->search.finding = MLT_FOUND_ERROR;
+    }
+  }
+  mlt_find_by_descriptors(&service->host, searches.at, searches.len);
+  free(searches.at);
+
+  for (struct mlt_process_watch *watch = service->tracked;
+       watch && !service->is_stopping; watch = watch->next_tracked) {
+    for (size_t i = 0; i < watch->files.len; i++)
+      if (is_due(&watch->files.at[i], false, now))
+        end_search(service, watch, &watch->files.at[i], now);
+  }
+}
+
+/* Marks */
+
+static bool wants_mark(const struct mlt_process_watch *watch,
+                       const struct mlt_tracked_file *file, double now) {
+  /* A snapshot is replaced, never written again. */
+  if (file->search.file.is_snapshot || !needs_writer(watch, file) ||
+      now - file->grew_at > MARK_LIFE_S)
+    return false;
+  return !is_named(file) || file->search.finding == MLT_FOUND_UNSURE;
+}
+
+static void mark(struct mlt_service *service, struct mlt_process_watch *watch,
+                 struct mlt_tracked_file *file, double now) {
+  file->next_mark = now + service->settings.interval_s;
+  if (service->mark_count >= service->settings.max_marks) {
+    mlt_notice(&service->notices, MLT_NOTICE_MARK_CAP, NULL);
+    return;
+  }
+  int error = mlt_marks_add(&service->host, &watch->directory->marks,
+                            &file->search.file, &file->inode);
+  if (error == -ENOSYS)
+    service->settings.without_fanotify = true;
+  if (error != 0)
+    return;
+  file->is_marked = true;
+  service->mark_count++;
+  watch->directory->mark_count++;
+}
+
+static void unmark(struct mlt_service *service, struct mlt_process_watch *watch,
+                   struct mlt_tracked_file *file) {
+  if (!file->is_marked)
+    return;
+  count_unmarked(service, watch, file);
+  if (watch->directory->mark_count == 0)
+    mlt_marks_remove_all(&watch->directory->marks);
+  else if (!service->is_stopping)
+    mlt_marks_remove(&service->host, &watch->directory->marks,
+                     &file->search.file);
+}
+
+void mlt_watch_update_marks(struct mlt_service *service,
+                            struct mlt_process_watch *watch, double now) {
+  for (size_t i = 0; i < watch->files.len; i++) {
+    struct mlt_tracked_file *file = &watch->files.at[i];
+    if (!wants_mark(watch, file, now))
+      unmark(service, watch, file);
+    else if (!file->is_marked && now >= file->next_mark &&
+             !service->settings.without_fanotify)
+      mark(service, watch, file, now);
+  }
+}
+
+static void note_write(struct mlt_service *service,
+                       struct mlt_process_watch *watch, struct mlt_inode inode,
+                       int64_t pid, double now) {
+  for (size_t i = 0; i < watch->files.len; i++) {
+    struct mlt_tracked_file *file = &watch->files.at[i];
+    if (!file->is_marked || file->inode.device != inode.device ||
+        file->inode.number != inode.number)
+      continue;
+    count_unmarked(service, watch, file);
+    enum mlt_finding before = file->search.finding;
+    mlt_judge_writer(&service->host, &file->search, pid);
+    take_finding(service, watch, file, false);
+    if (file->search.finding != MLT_FOUND_JOB) {
+      /* A copier that writes all the time is judged once in an interval. */
+      file->search.finding = before;
+      file->next_mark = now + service->settings.interval_s;
+    }
+  }
+}
+
+void mlt_directory_read_marks(struct mlt_service *service,
+                              struct mlt_watched_directory *directory,
+                              double now) {
+  struct mlt_writes writes;
+  int error = mlt_marks_read(&service->host, &directory->marks, &writes);
+  for (struct mlt_process_watch *watch = service->tracked; watch;
+       watch = watch->next_tracked) {
+    if (watch->directory != directory)
+      continue;
+    for (size_t i = 0; i < writes.len; i++)
+      note_write(service, watch, writes.at[i].inode, writes.at[i].pid, now);
+    /* A read that we gave up on removes marks unseen, so all are made anew. */
+    for (size_t i = 0; error != 0 && i < watch->files.len; i++)
+      count_unmarked(service, watch, &watch->files.at[i]);
+  }
+  if (error != 0)
+    mlt_marks_remove_all(&directory->marks);
+}
+
+void mlt_watch_forget_files(struct mlt_service *service,
+                            struct mlt_process_watch *watch) {
+  for (size_t i = 0; i < watch->files.len; i++) {
+    unmark(service, watch, &watch->files.at[i]);
+    clear_file(&watch->files.at[i]);
+  }
+  free(watch->files.at);
+}

@@ -1,0 +1,52 @@
+/* Finds the process that writes a file: by the pid in its name, by open
+ * descriptors, or by the kernel's word. */
+#ifndef MLT_WRITERS_H
+#define MLT_WRITERS_H
+#include "host/mounts.h"
+#include "host/program.h"
+
+enum mlt_finding {
+  MLT_FOUND_NOTHING,
+  MLT_FOUND_UNSURE,   /* a process has the name's pid, but may be another */
+  MLT_FOUND_ERROR,    /* something could not be read */
+  MLT_FOUND_NOTEBOOK, /* it is written here, but by no job */
+  MLT_FOUND_JOB,
+};
+
+struct mlt_writer_search {
+  struct mlt_process_file file;
+  const mlt_patterns *commands;
+  uint64_t mount_key; /* for the guard */
+
+  enum mlt_finding finding;
+  /* With MLT_FOUND_JOB: the writer, or the Python process that it serves. */
+  struct mlt_process process;
+
+  /* Private to writers.c; mlt_writer_search_clear frees it. */
+  struct mlt_place *place;
+  struct mlt_process holder;
+};
+void mlt_writer_search_clear(struct mlt_writer_search *search);
+
+/* Each of these sets `finding`. The first two use the latest census. */
+void mlt_find_by_name(struct mlt_host *host, struct mlt_writer_search *search);
+void mlt_find_by_descriptors(struct mlt_host *host,
+                             struct mlt_writer_search *const *searches,
+                             size_t count);
+/* For a process that is known to have written the file. */
+void mlt_judge_writer(struct mlt_host *host, struct mlt_writer_search *search,
+                      int64_t pid);
+
+/* After mlt_find_by_name: whether the name is this host's, and no process here
+ * can be the one that it means. */
+bool mlt_named_is_gone(const struct mlt_writer_search *search);
+
+/* Whether a process has the user and the age that the file's name implies. */
+bool mlt_fits_name(const struct mlt_procfs *proc,
+                   const struct mlt_process *process,
+                   const struct mlt_process_file *file);
+
+/* Opens a regular file of `owner` for its path alone. Returns a
+ * descriptor or a negative errno. It can hang. */
+int mlt_open_owned(const char *path, uint32_t owner);
+#endif
