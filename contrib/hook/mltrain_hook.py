@@ -16,12 +16,15 @@ from __future__ import annotations
 import atexit
 import builtins
 import contextlib
+import faulthandler
 import functools
 import json
 import linecache
 import math
 import os
+import signal
 import socket
+import struct
 import sys
 import threading
 import time
@@ -141,6 +144,8 @@ def _stacks() -> Iterator[_Json]:
     main = threading.main_thread().ident
     tops = sys._current_frames()
     del tops[threading.get_ident()]
+    if _sigterm is not None:
+        tops.pop(_sigterm.thread.ident or 0, None)
     idents = sorted(tops, key=lambda ident: ident != main)[:_MAX_THREADS]
     stacks = [(names.get(ident, str(ident)), _frames_to(tops[ident])) for ident in idents]
     # A frame keeps the job's tensors alive: let go before touching the disk.
@@ -149,23 +154,29 @@ def _stacks() -> Iterator[_Json]:
         yield {"thread": _clip(name, _MAX_NAME_BYTES), "frames": _with_source(frames)}
 
 
-def _stopped_on_request(error: BaseException | None) -> bool:
+def _stop_reason(error: BaseException | None) -> str | None:
     """Click and Lightning turn Ctrl-C into exit(1), and torchrun into its SignalException."""
+    # This is how a handler of SIGINT or SIGTERM says that it was asked to stop.
+    if isinstance(error, SystemExit) and error.code in (130, 143):
+        return "interrupted" if error.code == 130 else "cancelled"
     seen = set()
     while error is not None and id(error) not in seen:
-        if isinstance(error, KeyboardInterrupt) or type(error).__name__ == "SignalException":
-            return True
+        if isinstance(error, KeyboardInterrupt):
+            return "interrupted"
+        if type(error).__name__ in ("SignalException", "SIGTERMException"):
+            is_interrupt = getattr(error, "sigval", None) == signal.SIGINT
+            return "interrupted" if is_interrupt else "cancelled"
         seen.add(id(error))
         error = error.__context__
-    return False
+    return None
 
 
-def _failure(error: BaseException, frames: list[_Frame] | None = None) -> _Json | None:
-    """What to record if this exception ends the process; None if that is no failure."""
-    # 130 and 143 are how a handler of SIGINT or SIGTERM says that it was asked to stop.
-    if isinstance(error, SystemExit) and error.code in (None, 0, 130, 143):
-        return None
-    if _stopped_on_request(error):
+def _ending(error: BaseException, frames: list[_Frame] | None = None) -> _Json | None:
+    """The snapshot's keys if this exception ends the process; None for a plain finish."""
+    reason = _stop_reason(error)
+    if reason is not None:
+        return {"state": "stopped", "reason": reason}
+    if isinstance(error, SystemExit) and error.code in (None, 0):
         return None
     text = type(error).__name__
     with contextlib.suppress(Exception):  # __str__ is the job's code
@@ -173,10 +184,11 @@ def _failure(error: BaseException, frames: list[_Frame] | None = None) -> _Json 
             text += f": {error}"
     if frames is None:
         frames = _frames(traceback.walk_tb(error.__traceback__))
-    return {"text": _clip(text, _MAX_MESSAGE_BYTES), "frames": frames}
+    exception = {"text": _clip(text, _MAX_MESSAGE_BYTES), "frames": frames}
+    return {"state": "failed", "exception": exception}
 
 
-def _uncaught_failure() -> _Json | None:
+def _uncaught_ending() -> _Json | None:
     """Reads sys.last_value, since jobs and libraries replace sys.excepthook at will."""
     error = getattr(sys, "last_value", None)
     trace = getattr(sys, "last_traceback", None)
@@ -186,7 +198,7 @@ def _uncaught_failure() -> _Json | None:
     top = trace.tb_frame
     if top.f_back is not None or top.f_code.co_name not in ("<module>", "_run_module_as_main"):
         return None
-    return _failure(error, _frames(traceback.walk_tb(trace)))
+    return _ending(error, _frames(traceback.walk_tb(trace)))
 
 
 class _ExitWitness:
@@ -198,14 +210,14 @@ class _ExitWitness:
 
     latest = 0
 
-    def __init__(self, failure: _Json | None) -> None:
-        self.failure = failure
+    def __init__(self, ending: _Json | None) -> None:
+        self.ending = ending
         _ExitWitness.latest = id(self)
 
     def __del__(self) -> None:
         with contextlib.suppress(Exception):
             if _heartbeat and self.latest == id(self) and sys._getframe().f_back is None:
-                _heartbeat.fail(self.failure)
+                _heartbeat.report(self.ending)
 
 
 @_once
@@ -219,8 +231,8 @@ def _watch_sys_exit() -> None:
         except SystemExit as error:
             if _heartbeat and threading.current_thread() is threading.main_thread():
                 with _guard("cannot record sys.exit"):
-                    failure = _failure(error, _frames_to(sys._getframe()))
-                    setattr(error, "_mltrain_witness", _ExitWitness(failure))
+                    ending = _ending(error, _frames_to(sys._getframe()))
+                    setattr(error, "_mltrain_witness", _ExitWitness(ending))
             raise
 
     setattr(sys, "exit", exit)
@@ -465,6 +477,14 @@ class _TensorFlow:
 # The heartbeat
 
 
+def _rank() -> int | None:
+    for name in ("RANK", "OMPI_COMM_WORLD_RANK", "LOCAL_RANK", "SLURM_PROCID", "PMI_RANK"):
+        value = os.environ.get(name, "")
+        if value.isascii() and value.isdigit() and len(value) < 8:
+            return int(value)
+    return None
+
+
 class _Heartbeat:
     """The thread that writes the snapshot. On probation, it first waits for one interval."""
 
@@ -472,7 +492,8 @@ class _Heartbeat:
         self.logdir = logdir
         self.origin = origin
         self.pid = os.getpid()
-        self.failure: _Json | None = None
+        self._outcome: _Json | None = None
+        self._rank = _rank()
         self._interval_s = interval_s
         self._probation = probation
         self._host = socket.gethostname()
@@ -486,10 +507,10 @@ class _Heartbeat:
         self._thread = threading.Thread(target=self._run, name="mltrain_hook", daemon=True)
         self._thread.start()
 
-    def fail(self, failure: _Json | None) -> None:
+    def report(self, ending: _Json | None) -> None:
         """Says so at once: a crashed job may wait for its other threads for ever."""
-        if failure is not None and self.failure is None:
-            self.failure = failure
+        if ending is not None and self._outcome is None:
+            self._outcome = ending
             self._wake.set()
 
     def end(self, withdraw: bool = False) -> None:
@@ -515,18 +536,20 @@ class _Heartbeat:
                 os.unlink(self._path)
 
     def _snapshot(self, last: bool) -> _Json:
-        failure = self.failure or _uncaught_failure()
-        snapshot = {
+        snapshot: _Json = {
             "version": 1,
             "time": time.time(),
             "started": self._started,
             "host": self._host,
             "pid": self.pid,
-            "state": "failed" if failure else "finished" if last else "running",
+            "state": "finished" if last else "running",
             "stacks": [] if last else _fit("stacks", _stacks()),
             "samplers": _fit("samplers", _tensorflow.histograms()),
         }
-        if failure:
+        if self._rank is not None:
+            snapshot["rank"] = self._rank
+        snapshot.update(self._outcome or _uncaught_ending() or {})
+        if failure := snapshot.get("exception"):
             snapshot["exception"] = {**failure, "frames": _with_source(failure["frames"])}
         return snapshot
 
@@ -545,7 +568,86 @@ class _Heartbeat:
             raise
 
 
+class _SigtermWitness:
+    """Writes a last snapshot when SIGTERM is about to end the job, and then lets it do so.
+
+    A handler in Python would wait for a main thread that hangs in a collective, and frameworks
+    would chain it to their own. faulthandler's runs at once, and Python still reports the default.
+    All we use of it is that it writes to a socket.
+    """
+
+    def __init__(self) -> None:
+        self._reader, self._writer = socket.socketpair()
+        self._writer.setblocking(False)
+        self._reader.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+        self._forks = threading.local()
+        self._is_registered = True
+        self.thread = threading.Thread(target=self._run, name="mltrain_hook_sigterm", daemon=True)
+        self.thread.start()
+        faulthandler.register(signal.SIGTERM, self._writer, all_threads=True)
+        # A child must not meet our handler in the moment before it has removed it.
+        os.register_at_fork(
+            before=self._block, after_in_parent=self._unblock, after_in_child=self._leave_child
+        )
+
+    @staticmethod
+    def is_needed() -> bool:
+        """Only if SIGTERM would end this process. It does not end a container's pid 1."""
+        if sys.platform != "linux" or os.getpid() == 1:
+            return False
+        # Python does not know of handlers that native code has set.
+        with open("/proc/self/status", "rb") as status:
+            masks = [line.split()[1] for line in status if line.startswith((b"SigIgn", b"SigCgt"))]
+        return not any(int(mask, 16) >> (signal.SIGTERM - 1) & 1 for mask in masks)
+
+    def withdraw(self) -> None:
+        # If the job has set a handler since, unregistering would remove that one.
+        if self._is_registered and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            faulthandler.unregister(signal.SIGTERM)
+        self._is_registered = False
+
+    def _block(self) -> None:
+        self._forks.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+    def _unblock(self) -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._forks.mask)
+
+    def _leave_child(self) -> None:
+        self.withdraw()
+        self._unblock()
+
+    def _wait_for_signal(self) -> None:
+        """A child that native code has forked shares the socket, so the sender is checked."""
+        while True:
+            data, credentials, _, _ = self._reader.recvmsg(65536, socket.CMSG_SPACE(12))
+            if not data:
+                raise EOFError("the socket was closed")
+            if struct.unpack("3i", credentials[0][2])[0] == os.getpid():
+                return
+
+    def _run(self) -> None:
+        is_signalled = False
+        with _guard("cannot watch for SIGTERM"):
+            self._wait_for_signal()
+            is_signalled = True
+            if _heartbeat is not None:
+                _heartbeat.report({"state": "stopped", "reason": "cancelled"})
+                _heartbeat.end()
+        self.withdraw()
+        if is_signalled:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+
+@_once
+def _watch_sigterm() -> None:
+    global _sigterm
+    with _guard("cannot watch for SIGTERM"):
+        if _SigtermWitness.is_needed():
+            _sigterm = _SigtermWitness()
+
+
 _heartbeat: _Heartbeat | None = None
+_sigterm: _SigtermWitness | None = None
 _tensorflow = _TensorFlow()
 _imports = _ImportWatcher()
 _candidate = False  # MLTRAIN_LOGDIR is set, and this process may yet prove to be a job
@@ -571,6 +673,8 @@ def _at_exit() -> None:
     if _heartbeat is not None and _heartbeat.pid == os.getpid():
         with _guard("cannot record the end"):
             _heartbeat.end()
+    if _sigterm is not None:
+        _sigterm.withdraw()
 
 
 def _parse_interval(value: float | str) -> float:
@@ -596,6 +700,7 @@ def _begin(logdir: str, interval: float | None, origin: str, probation: bool = F
     _candidate = False
     _attach()
     _watch_sys_exit()
+    _watch_sigterm()
     os.environ[_OWNER] = _identity()
     _heartbeat = _Heartbeat(logdir, interval_s, origin, probation)
 
@@ -748,7 +853,7 @@ def _main() -> None:
             if not isinstance(error, SystemExit):
                 _hide_our_frames(error.__traceback__)
             if _heartbeat is not None:
-                _heartbeat.fail(_failure(error))
+                _heartbeat.report(_ending(error))
         raise
 
 

@@ -178,8 +178,6 @@ ENDINGS = {
     "exit through finally": ("try: sys.exit(3)\nfinally: print()", 3, "SystemExit: 3"),
     "exit caught": ("try: sys.exit(3)\nexcept SystemExit: pass", 0, None),
     "exit overruled": ("try: sys.exit(3)\nexcept SystemExit: sys.exit(0)", 0, None),
-    "Ctrl-C": ("os.kill(os.getpid(), 2); input()", -signal.SIGINT, None),
-    "Ctrl-C, exit 1": ("try: raise KeyboardInterrupt\nexcept BaseException: sys.exit(1)", 1, None),
 }
 
 
@@ -198,6 +196,63 @@ def test_records_the_end(project, way, ending):
         assert [frame[1:] for frame in last["exception"]["frames"]] == [
             [3, "<module>", code.splitlines()[0]]
         ]
+
+
+STOPS = {
+    "Ctrl-C": ("os.kill(os.getpid(), 2); input()", -signal.SIGINT, "interrupted"),
+    "Ctrl-C, exit 1": (
+        "try: raise KeyboardInterrupt\nexcept BaseException: sys.exit(1)", 1, "interrupted"),
+    "exit 143": ("sys.exit(143)", 143, "cancelled"),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("stop", STOPS)
+def test_records_a_stop(project, way, stop):
+    code, status, reason = STOPS[stop]
+    job = project.start(way, "input()\n" + code)
+    project.wait()
+    assert finish(job)[0] == status
+    [last] = project.snapshots()
+    assert (last["state"], last["reason"], set(last)) == ("stopped", reason, KEYS | {"reason"})
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_sigterm_is_recorded_and_still_ends_a_job_that_hangs_in_native_code(project, way):
+    job = project.start(way, """
+        import ctypes, signal
+        assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        libc, mutex = ctypes.CDLL(None), ctypes.create_string_buffer(64)
+        libc.pthread_mutex_lock(mutex)
+        libc.pthread_mutex_lock(mutex)  # for ever
+    """, RANK="3", LOCAL_RANK="1")
+    hung = project.wait(lambda s: "for ever" in (main_line(s) or ""))
+    assert (hung["rank"], len(hung["stacks"])) == (3, 1)
+    job.terminate()
+    assert finish(job) == (-signal.SIGTERM, "", "")
+    [last] = project.snapshots()
+    assert (last["state"], last["reason"]) == ("stopped", "cancelled")
+
+
+def test_sigterm_still_reaches_the_jobs_own_handler_and_ends_its_workers(project):
+    last = project.run("""
+        import signal, time
+        def terminate_child():
+            child = os.fork()
+            if child == 0:
+                time.sleep(60)
+            os.kill(child, signal.SIGTERM)
+            return os.waitpid(child, 0)[1]
+        assert terminate_child() == signal.SIGTERM
+        caught = []
+        signal.signal(signal.SIGTERM, lambda *_: caught.append(1))
+        signal.raise_signal(signal.SIGTERM)
+        if os.fork() == 0:
+            signal.raise_signal(signal.SIGTERM)
+            os._exit(len(caught))
+        assert (caught, os.wait()[1]) == ([1], 2 << 8)
+    """)
+    assert last["state"] == "finished"
 
 
 @pytest.mark.parametrize("way", ["command", "call"])
