@@ -41,7 +41,7 @@ static const struct {
                              "seeking the writers of the newest only"},
     [MLT_NOTICE_RANK_CAP] = {"a job has over 128 ranks here",
                              "the rest are not followed"},
-    [MLT_NOTICE_PROCESS_CAP] = {"a job has over 1024 processes",
+    [MLT_NOTICE_PROCESS_CAP] = {"a job has over 896 processes",
                                 "it is never taken to be asleep"},
     [MLT_NOTICE_SPY_NOT_RUN] = {"cannot run PySpy", "stalls have no stacks"},
     [MLT_NOTICE_SPY_FAILED] = {"py-spy gave no stack",

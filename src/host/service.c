@@ -246,7 +246,7 @@ int mlt_processes_start(const struct mlt_processes_settings *settings,
   if (error == 0 && settings->py_spy)
     error = mlt_spy_start(&service->settings, &service->notices, &service->spy);
   if (error == 0)
-    error = mlt_thread_start(&service->thread, mlt_track, service);
+    error = mlt_thread_start(&service->thread, mlt_tracker_run, service);
   if (error != 0) {
     /* Its thread has had no work, so it ends at once and logs nothing. */
     mlt_spy_stop(service->spy, mlt_now().mono + 1);

@@ -95,7 +95,7 @@ struct mlt_service {
 };
 
 /* tracker.c: the thread. It frees all that is its own before it ends. */
-void *mlt_track(void *service);
+void *mlt_tracker_run(void *service);
 
 /* answer.c */
 

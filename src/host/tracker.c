@@ -248,7 +248,7 @@ static void tear_down(struct mlt_service *service) {
   mlt_host_clear(&service->host);
 }
 
-void *mlt_track(void *argument) {
+void *mlt_tracker_run(void *argument) {
   struct mlt_service *service = argument;
   mlt_thread_take_own_rights();
   mlt_host_init(&service->host, service->proc_root);

@@ -1,5 +1,4 @@
 """The process service, with real processes."""
-import functools
 import json
 import os
 import re
@@ -662,7 +661,6 @@ def test_torchrun(start, source, event):
     line = next(line for line in launcher.stdout if line.startswith("pid "))
     watch = probe.watch("events", pid=int(line.split()[1]))
     watch.until(lambda answer: len(answer["ranks"]) == 2, life="alive")
-    go = functools.partial(probe.script, name="going")
     if event == "hang":
         watch.until(lambda answer: answer["idle"] > 5)
         result = watch.stacks()
@@ -671,9 +669,9 @@ def test_torchrun(start, source, event):
         launcher.send_signal(signal.SIGTERM if event == "cancel" else signal.SIGINT)
         assert watch.until(lambda answer: answer["outcome"] != "none")["outcome"] == "stopped"
     elif event == "raise":
-        go("1 / 0").rename(probe.root / "go")
+        probe.script("1 / 0", "going").rename(probe.root / "go")
         answer = watch.until(life="exited")
         assert (answer["outcome"], answer["first_rank"]) == ("failed", 1)
     else:
-        go("").rename(probe.root / "go")
+        probe.script("", "going").rename(probe.root / "go")
         assert watch.until(life="exited")["outcome"] == "finished"
