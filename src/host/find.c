@@ -84,28 +84,29 @@ static int search_all(struct mlt_host *host, struct mlt_writer_search *searches,
 }
 
 int mlt_processes_find(struct mlt_process_query *queries, size_t count) {
-  MLT_ARRAY(struct mlt_writer_search) searches = {0};
   size_t total = 0;
   for (size_t i = 0; i < count; i++)
     total += queries[i].file_count;
-  if (!MLT_RESERVE(searches, total + 1))
+  struct mlt_writer_search *searches = calloc(total + 1, sizeof *searches);
+  if (!searches)
     return -ENOMEM;
+  struct mlt_writer_search *next = searches;
   for (size_t i = 0; i < count; i++)
     for (size_t j = 0; j < queries[i].file_count; j++)
-      searches.at[searches.len++] = (struct mlt_writer_search){
-          .file = queries[i].files[j], .commands = queries[i].commands};
+      *next++ = (struct mlt_writer_search){.file = queries[i].files[j],
+                                           .commands = queries[i].commands};
 
   struct mlt_host host;
   mlt_host_init(&host, "/proc");
-  int error = search_all(&host, searches.at, searches.len);
-  const struct mlt_writer_search *next = searches.at;
+  int error = search_all(&host, searches, total);
+  next = searches;
   for (size_t i = 0; error == 0 && i < count; i++) {
     answer_query(&host, &queries[i], next);
     next += queries[i].file_count;
   }
-  for (size_t i = 0; i < searches.len; i++)
-    mlt_writer_search_clear(&searches.at[i]);
-  free(searches.at);
+  for (size_t i = 0; i < total; i++)
+    mlt_writer_search_clear(&searches[i]);
+  free(searches);
   mlt_host_clear(&host);
   return error;
 }
