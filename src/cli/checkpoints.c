@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 struct row {
-  const struct mlt_job *job;
+  const struct mlt_summary *job;
   const struct mlt_checkpoint *checkpoint;
   bool has_value;
   double value;
@@ -19,20 +19,21 @@ struct listing {
   size_t valued;
 };
 
-static void add_job(void *context, const struct mlt_job *job) {
+static void add_job(void *context, const struct mlt_summary *job) {
   struct listing *listing = context;
   for (size_t i = 0; job->checkpoints && i < job->checkpoints->kept.len; i++) {
     struct row row = {job, job->checkpoints->kept.at[i], false, NAN};
-    int64_t step = mlt_checkpoint_step(job, row.checkpoint);
+    int64_t step = mlt_checkpoint_step(job->checkpoints, row.checkpoint);
     const double *value =
-        listing->metric
-            ? mlt_checkpoint_metric(job, row.checkpoint, listing->metric)
-            : NULL;
+        listing->metric ? mlt_checkpoint_metric(job->checkpoints,
+                                                row.checkpoint, listing->metric)
+                        : NULL;
     row.has_value = listing->metric ? value != NULL : step != MLT_NO_STEP;
     if (row.has_value)
       row.value = value ? *value : (double)step;
     listing->valued += row.has_value;
-    listing->cli->is_out_of_memory |= !MLT_PUSH(listing->rows, row);
+    if (!MLT_PUSH(listing->rows, row))
+      listing->cli->is_out_of_memory = true;
   }
 }
 
@@ -44,11 +45,13 @@ static int refuse_metric(const struct listing *listing, const char *problem) {
   MLT_ARRAY(const char *) names = {0};
   for (size_t i = 0; i < listing->rows.len; i++) {
     const struct row *row = &listing->rows.at[i];
-    if (mlt_checkpoint_step(row->job, row->checkpoint) != MLT_NO_STEP)
+    if (mlt_checkpoint_step(row->job->checkpoints, row->checkpoint) !=
+        MLT_NO_STEP)
       (void)MLT_PUSH(names, "training_iteration");
-    for (size_t k = 0;
-         k < mlt_checkpoint_metric_count(row->job, row->checkpoint); k++)
-      (void)MLT_PUSH(names, row->checkpoint->metrics.at[k].name);
+    struct mlt_metric_list metrics =
+        mlt_checkpoint_metrics(row->job->checkpoints, row->checkpoint);
+    for (size_t k = 0; k < metrics.len; k++)
+      (void)MLT_PUSH(names, metrics.at[k].name);
   }
   MLT_SORT(names, by_text);
   mlt_complain(listing->cli, "%s \"%s\"; the known metrics are%s", problem,
@@ -79,7 +82,8 @@ static char *full_path(const struct mlt_cli *cli, const struct row *row) {
 static void print_json(const struct listing *listing, const struct row *rows,
                        size_t len) {
   yajl_gen json = mlt_json_start();
-  listing->cli->is_out_of_memory |= !json;
+  if (!json)
+    listing->cli->is_out_of_memory = true;
   if (!json)
     return;
   if (!listing->cli->options.best)
@@ -116,7 +120,8 @@ static int print_best(const struct listing *listing) {
     return 0;
   }
   char *path = full_path(cli, best);
-  cli->is_out_of_memory |= !path;
+  if (!path)
+    cli->is_out_of_memory = true;
   /* A script needs the very bytes; a terminal must not get them. */
   if (path && isatty(STDOUT_FILENO))
     mlt_print_text(path);
@@ -145,7 +150,7 @@ static void print_table(const struct listing *listing) {
   for (size_t i = 0; i < listing->rows.len; i++) {
     const struct row *row = &listing->rows.at[i];
     const struct mlt_checkpoint *checkpoint = row->checkpoint;
-    int64_t step = mlt_checkpoint_step(row->job, checkpoint);
+    int64_t step = mlt_checkpoint_step(row->job->checkpoints, checkpoint);
     char *path = full_path(listing->cli, row), age[MLT_DURATION_SIZE];
     mlt_table_add(&table, NULL, "%s", path ? path : checkpoint->path);
     free(path);
@@ -157,15 +162,16 @@ static void print_table(const struct listing *listing) {
       mlt_table_add(&table, NULL, "%.6g", isnan(row->value) ? NAN : row->value);
     else if (listing->metric)
       mlt_table_add(&table, "2", "unknown");
-    add_size(&table, checkpoint->save.bytes);
+    add_size(&table, checkpoint->info.bytes);
     mlt_table_add(
         &table, NULL, "%s",
         mlt_text_duration(
-            age, fmax(round(mlt_now().wall - checkpoint->save.time), 1)));
+            age, fmax(round(mlt_now().wall - checkpoint->info.time), 1)));
     mlt_table_add(&table, "32", "%s",
-                  checkpoint == row->job->checkpoints->best_kept ? "best" : "");
+                  checkpoint == row->job->checkpoints->best ? "best" : "");
   }
-  listing->cli->is_out_of_memory |= !mlt_table_print(&table);
+  if (!mlt_table_print(&table))
+    listing->cli->is_out_of_memory = true;
 }
 
 static int print(const struct listing *listing) {

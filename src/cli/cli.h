@@ -39,7 +39,7 @@ int mlt_load(struct mlt_cli *cli);
 int mlt_exit_status(struct mlt_cli *cli);
 MLT_PRINTF(2) int mlt_complain(struct mlt_cli *cli, const char *format, ...);
 /* Every real run, in the order of their paths. Free `at`. */
-typedef MLT_ARRAY(const struct mlt_run *) mlt_run_list;
+typedef MLT_ARRAY(const struct mlt_run_summary *) mlt_run_list;
 mlt_run_list mlt_list_runs(struct mlt_cli *cli);
 
 /* table.c: aligned columns of text that is made safe for the terminal. */

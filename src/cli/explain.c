@@ -1,45 +1,46 @@
 /* mltrain explain: why each file was taken or left. */
 #include "cli/cli.h"
 
-struct verdict {
+struct explanation {
   char *path, *text;
   size_t order;
 };
-typedef MLT_ARRAY(struct verdict) verdicts;
+typedef MLT_ARRAY(struct explanation) explanations;
 
 static void on_explain(void *context, const char *path, const char *text) {
   struct mlt_cli *cli = context;
-  verdicts *list = cli->command;
-  struct verdict verdict = {strdup(path), strdup(text), list->len};
-  if (verdict.path && verdict.text && MLT_PUSH(*list, verdict))
+  explanations *list = cli->command;
+  struct explanation explanation = {strdup(path), strdup(text), list->len};
+  if (explanation.path && explanation.text && MLT_PUSH(*list, explanation))
     return;
-  free(verdict.path);
-  free(verdict.text);
+  free(explanation.path);
+  free(explanation.text);
   cli->is_out_of_memory = true;
 }
 
-static void explain_run(struct mlt_cli *cli, const struct mlt_run *run) {
-  const struct mlt_job *job = run->job;
+static void explain_run(struct mlt_cli *cli,
+                        const struct mlt_run_summary *run) {
+  const struct mlt_summary *job = run->job;
   char text[512], age[MLT_DURATION_SIZE];
   snprintf(text, sizeof text, "run: named %s%s%s, %s, silent for %s%s",
            run->name, strcmp(run->name, job->name) ? ", part of " : "",
            strcmp(run->name, job->name) ? job->name : "",
            mlt_job_state_name(job->state),
            mlt_text_duration(age, job->silence_s),
-           job->context->now.mono - job->active > MLT_DEFAULT_RETIRE_S
+           job->now.mono - job->liveness->last_activity > MLT_DEFAULT_RETIRE_S
                ? ": older than the plugin's default RetireAfter"
                : "");
   on_explain(cli, mlt_shown(run->path), text);
 }
 
 static int by_path(const void *a, const void *b) {
-  const struct verdict *x = a, *y = b;
+  const struct explanation *x = a, *y = b;
   int order = strverscmp(x->path, y->path);
   return order ? order : MLT_ORDER(x->order, y->order);
 }
 
 int mlt_explain_files(struct mlt_cli *cli) {
-  verdicts list = {0};
+  explanations list = {0};
   cli->command = &list;
   cli->output.explain = on_explain;
   int status = mlt_load(cli);

@@ -49,22 +49,15 @@ static void on_traceback(void *context, const char *job, const char *run_path,
   close_row(json_of(context));
 }
 
-static bool is_graph(const struct mlt_series *series) {
-  return series->graph_flags & ~MLT_UNKNOWN_VERSION;
-}
-
-static void export_graphs(yajl_gen json, const struct mlt_run *run) {
-  bool has_any = run->has_run_graph;
-  MLT_EACH (series, run->series)
-    has_any |= is_graph(series);
-  if (!has_any)
+static void export_graphs(yajl_gen json, const struct mlt_run_summary *run) {
+  if (!run->has_run_graph && !run->has_graph_tags)
     return;
   mlt_json_open_row(json, "graphs", run->path);
   mlt_json_put_bool(json, "run_graph", run->has_run_graph);
   mlt_json_key(json, "tags");
   yajl_gen_map_open(json);
   MLT_EACH (series, run->series) {
-    if (!is_graph(series))
+    if (!mlt_series_is_graph(series))
       continue;
     mlt_json_put_str(json, NULL, mlt_series_tag(series));
     yajl_gen_map_open(json);
@@ -78,7 +71,7 @@ static void export_graphs(yajl_gen json, const struct mlt_run *run) {
   close_row(json);
 }
 
-static void export_dump(yajl_gen json, const struct mlt_run *run,
+static void export_dump(yajl_gen json, const struct mlt_run_summary *run,
                         const struct mlt_dump *dump) {
   mlt_json_open_row(json, "debug", run->path);
   mlt_json_put_text(json, "run_id", dump->run_id);
@@ -108,8 +101,8 @@ static void put_numbers(yajl_gen json, const char *key, const double *numbers,
   yajl_gen_array_close(json);
 }
 
-static void export_cell(yajl_gen json, const struct mlt_run *run,
-                        const struct mlt_sampler_reading *cell) {
+static void export_sampler(yajl_gen json, const struct mlt_run_summary *run,
+                           const struct mlt_sampler_reading *cell) {
   mlt_json_open_row(json, "sampler", run->path);
   mlt_json_put_str(json, "name", mlt_str(cell->name));
   mlt_json_key(json, "labels");
@@ -127,7 +120,7 @@ static void export_cell(yajl_gen json, const struct mlt_run *run,
   close_row(json);
 }
 
-static void export_checkpoints(void *json, const struct mlt_job *job) {
+static void export_checkpoints(void *json, const struct mlt_summary *job) {
   const struct mlt_checkpoints *checkpoints = job->checkpoints;
   if (!checkpoints)
     return;
@@ -154,13 +147,13 @@ int mlt_export(struct mlt_cli *cli) {
     mlt_engine_each_job(cli->engine, export_checkpoints, json);
     mlt_run_list runs = mlt_list_runs(cli);
     for (size_t i = 0; i < runs.len; i++) {
-      const struct mlt_run *run = runs.at[i];
+      const struct mlt_run_summary *run = runs.at[i];
       export_graphs(json, run);
-      for (const struct mlt_dump *dump = run->dumps.list; dump;
-           dump = dump->next)
+      for (const struct mlt_dump *dump = run->dumps ? run->dumps->list : NULL;
+           dump; dump = dump->next)
         export_dump(json, run, dump);
-      MLT_EACH (sampler, run->job_samplers)
-        export_cell(json, run, &sampler->total);
+      MLT_EACH (sampler, run->samplers)
+        export_sampler(json, run, &sampler->total);
       mlt_json_open_run(json, run);
       close_row(json);
     }

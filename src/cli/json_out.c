@@ -96,38 +96,39 @@ void mlt_json_open_row(yajl_gen json, const char *kind, const char *run_path) {
   mlt_json_put_text(json, "run", mlt_shown(run_path));
 }
 
-void mlt_json_open_run(yajl_gen json, const struct mlt_run *run) {
-  const struct mlt_job *job = run->job;
+void mlt_json_open_run(yajl_gen json, const struct mlt_run_summary *run) {
+  const struct mlt_summary *job = run->job;
   mlt_json_open_row(json, "run", run->path);
   mlt_json_put_text(json, "state", mlt_job_state_name(job->state));
-  mlt_json_put_step(json, "step", mlt_run_step(run));
+  mlt_json_put_step(json, "step", run->step);
   mlt_json_put_text(json, "name", run->name);
   mlt_json_put_text(json, "job", mlt_shown(job->path));
-  mlt_json_put_known(json, "step_time", mlt_progress_step_s(run->progress));
+  mlt_json_put_known(json, "step_time", mlt_steps_seconds_each(run->steps));
   mlt_json_put_known(json, "silence", round(job->silence_s * 1000) / 1000);
   mlt_json_put_number(json, "nonfinite", (double)run->nonfinite);
-  mlt_json_put_number(json, "restarts", (double)run->progress->restarts);
-  mlt_json_put_text(json, "host", job->writer ? job->writer->host : NULL);
+  mlt_json_put_number(json, "restarts", (double)run->steps->restarts);
+  mlt_json_put_text(json, "host", job->writer.host);
   mlt_json_put_step(json, "pid",
-                    job->writer && job->writer->pid ? job->writer->pid
-                                                    : MLT_NO_STEP);
+                    job->writer.pid ? job->writer.pid : MLT_NO_STEP);
 }
 
-void mlt_json_open_checkpoint(yajl_gen json, const struct mlt_job *job,
+void mlt_json_open_checkpoint(yajl_gen json, const struct mlt_summary *job,
                               const struct mlt_checkpoint *checkpoint) {
   mlt_json_open_row(json, "checkpoint", job->path);
   mlt_json_put_text(json, "path", checkpoint->path);
-  mlt_json_put_step(json, "step", mlt_checkpoint_step(job, checkpoint));
+  mlt_json_put_step(json, "step",
+                    mlt_checkpoint_step(job->checkpoints, checkpoint));
   mlt_json_key(json, "metrics");
   yajl_gen_map_open(json);
-  for (size_t i = 0; i < mlt_checkpoint_metric_count(job, checkpoint); i++)
-    mlt_json_put_number(json, checkpoint->metrics.at[i].name,
-                        checkpoint->metrics.at[i].value);
+  struct mlt_metric_list metrics =
+      mlt_checkpoint_metrics(job->checkpoints, checkpoint);
+  for (size_t i = 0; i < metrics.len; i++)
+    mlt_json_put_number(json, metrics.at[i].name, metrics.at[i].value);
   yajl_gen_map_close(json);
-  mlt_json_put_number(json, "bytes", (double)checkpoint->save.bytes);
+  mlt_json_put_number(json, "bytes", (double)checkpoint->info.bytes);
   mlt_json_put_bool(json, "complete", checkpoint->is_kept);
-  mlt_json_put_known(json, "time", checkpoint->save.time);
-  mlt_json_put_bool(json, "best", checkpoint == job->checkpoints->best_kept);
+  mlt_json_put_known(json, "time", checkpoint->info.time);
+  mlt_json_put_bool(json, "best", checkpoint == job->checkpoints->best);
 }
 
 void mlt_json_open_traceback(yajl_gen json, const char *run_path,

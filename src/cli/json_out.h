@@ -24,8 +24,8 @@ void mlt_json_put_bool(yajl_gen json, const char *key, bool value);
 /* Opens an object with "kind" and "run". */
 void mlt_json_open_row(yajl_gen json, const char *kind, const char *run_path);
 /* These three leave their object open, for the command to add to and close. */
-void mlt_json_open_run(yajl_gen json, const struct mlt_run *run);
-void mlt_json_open_checkpoint(yajl_gen json, const struct mlt_job *job,
+void mlt_json_open_run(yajl_gen json, const struct mlt_run_summary *run);
+void mlt_json_open_checkpoint(yajl_gen json, const struct mlt_summary *job,
                               const struct mlt_checkpoint *checkpoint);
 void mlt_json_open_traceback(yajl_gen json, const char *run_path,
                              const struct mlt_traceback *traceback);

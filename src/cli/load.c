@@ -50,7 +50,7 @@ static void read_all(struct mlt_cli *cli) {
   hide_progress(cli);
 }
 
-static void count_job(void *count, const struct mlt_job *job) {
+static void count_job(void *count, const struct mlt_summary *job) {
   (void)job;
   ++*(size_t *)count;
 }
@@ -61,8 +61,8 @@ int mlt_load(struct mlt_cli *cli) {
   cli->shows_progress =
       isatty(STDERR_FILENO) &&
       !(isatty(STDOUT_FILENO) && (cli->output.value || cli->config.all_points));
-  if (!cli->engine &&
-      !(cli->engine = mlt_engine_create(&cli->config, &cli->output)))
+  if (!cli->engine && !(cli->engine = mlt_engine_create(
+                            &cli->config, &cli->output, mlt_process_life)))
     return mlt_complain(cli, "out of memory");
   mlt_engine_scan(cli->engine, mlt_now());
   int error = mlt_engine_health(cli->engine).root_error;
@@ -94,21 +94,23 @@ struct listing {
   bool is_out_of_memory;
 };
 
-static void add_runs(void *context, const struct mlt_job *job) {
+static void add_runs(void *context, const struct mlt_summary *job) {
   struct listing *listing = context;
-  for (const struct mlt_run *run = job->runs; run; run = run->next)
-    listing->is_out_of_memory |= run->is_real && !MLT_PUSH(listing->runs, run);
+  MLT_EACH_RUN (run, job)
+    if (!MLT_PUSH(listing->runs, run))
+      listing->is_out_of_memory = true;
 }
 
 static int by_path(const void *a, const void *b) {
-  return strverscmp((*(const struct mlt_run *const *)a)->path,
-                    (*(const struct mlt_run *const *)b)->path);
+  return strverscmp((*(const struct mlt_run_summary *const *)a)->path,
+                    (*(const struct mlt_run_summary *const *)b)->path);
 }
 
 mlt_run_list mlt_list_runs(struct mlt_cli *cli) {
   struct listing listing = {0};
   mlt_engine_each_job(cli->engine, add_runs, &listing);
-  cli->is_out_of_memory |= listing.is_out_of_memory;
+  if (listing.is_out_of_memory)
+    cli->is_out_of_memory = true;
   MLT_SORT(listing.runs, by_path);
   return listing.runs;
 }

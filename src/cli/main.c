@@ -1,5 +1,4 @@
 #include "cli/cli.h"
-#include "host/process.h"
 
 #include <getopt.h>
 #include <locale.h>
@@ -73,26 +72,48 @@ static int usage(const char *problem, const char *subject) {
   return MLT_EXIT_USAGE;
 }
 
+static bool is_either(const char *word, const char *first, const char *second) {
+  return strcmp(word, first) == 0 || strcmp(word, second) == 0;
+}
+
 static int set_option(struct mlt_options *options, int letter) {
-  options->json |= letter == 'j';
-  options->watch |= letter == 'w';
-  options->strict |= letter == 's';
-  options->follow_symlinks |= letter == 'L';
-  if (letter == 'm')
+  switch (letter) {
+  case 'j':
+    options->json = true;
+    return 0;
+  case 'w':
+    options->watch = true;
+    return 0;
+  case 's':
+    options->strict = true;
+    return 0;
+  case 'L':
+    options->follow_symlinks = true;
+    return 0;
+  case 'm':
     options->metric = optarg;
-  if (letter == 'i')
+    return 0;
+  case 'i':
     options->instance = *optarg ? optarg : NULL;
-  if (letter == 'b' && strcmp(options->best = optarg, "min") != 0 &&
-      strcmp(optarg, "max") != 0)
-    return usage("--best takes min or max, not ", optarg);
-  if (letter == 'p' && !(options->all_points = strcmp(optarg, "all") == 0) &&
-      strcmp(optarg, "latest") != 0)
-    return usage("--points takes latest or all, not ", optarg);
-  if (letter == 'n' &&
-      !(mlt_str_number(mlt_str(optarg), &options->interval_s) &&
-        options->interval_s >= 0.01 && options->interval_s <= 86400))
+    return 0;
+  case 'b':
+    options->best = optarg;
+    return is_either(optarg, "min", "max")
+               ? 0
+               : usage("--best takes min or max, not ", optarg);
+  case 'p':
+    options->all_points = strcmp(optarg, "all") == 0;
+    return is_either(optarg, "latest", "all")
+               ? 0
+               : usage("--points takes latest or all, not ", optarg);
+  case 'n':
+    if (mlt_str_number(mlt_str(optarg), &options->interval_s) &&
+        options->interval_s >= 0.01 && options->interval_s <= 86400)
+      return 0;
     return usage("--interval takes 0.01 to 86400 seconds, not ", optarg);
-  return letter == '?' ? usage(NULL, "") : 0;
+  default:
+    return usage(NULL, "");
+  }
 }
 
 static int run(struct mlt_cli *cli, const struct command *command) {
@@ -113,7 +134,6 @@ static int run(struct mlt_cli *cli, const struct command *command) {
       options->watch ? options->interval_s : config->interval_s;
   config->all_points = options->all_points;
   config->follow_symlinks = options->follow_symlinks;
-  config->is_alive = mlt_process_is_alive;
   gethostname(config->hosts[0], sizeof config->hosts[0] - 1);
   mlt_config_complete(config);
   cli->output.context = cli;

@@ -13,17 +13,22 @@ enum { SPARK_LEN = 16, MAX_NAME = 44 };
 #define GREEN "32"
 #define DIM "2"
 
-static bool is_troubled(const struct mlt_run *run) {
-  const struct mlt_job *job = run->job;
-  return job->nonfinite.tainted || run->progress->slowdown.is_slow;
+static bool has_nonfinite(const struct mlt_summary *job) {
+  for (const struct mlt_streak *streak = job->streaks; streak;
+       streak = streak->next)
+    if (mlt_streak_lasts(streak, MLT_FINITE_TO_RECOVER))
+      return true;
+  return false;
 }
 
-static int urgency_of(const struct mlt_run *run) {
-  static const int by_state[MLT_JOB_STATES] = {[MLT_JOB_STALLED] = 0,
-                                               [MLT_JOB_FAILED] = 1,
-                                               [MLT_JOB_RUNNING] = 4,
-                                               [MLT_JOB_QUIET] = 5,
-                                               [MLT_JOB_FINISHED] = 6};
+static bool is_troubled(const struct mlt_run_summary *run) {
+  return has_nonfinite(run->job) || run->steps->slowdown.is_slow;
+}
+
+static int urgency_of(const struct mlt_run_summary *run) {
+  static const int by_state[MLT_JOB_STATES] = {
+      [MLT_JOB_STALLED] = 0, [MLT_JOB_FAILED] = 1,  [MLT_JOB_RUNNING] = 4,
+      [MLT_JOB_QUIET] = 5,   [MLT_JOB_STOPPED] = 6, [MLT_JOB_FINISHED] = 7};
   int urgency = by_state[run->job->state];
   if (urgency > 1 && is_troubled(run))
     return run->job->state == MLT_JOB_RUNNING ? 2 : 3;
@@ -31,14 +36,14 @@ static int urgency_of(const struct mlt_run *run) {
 }
 
 static int by_urgency(const void *a, const void *b) {
-  const struct mlt_run *x = *(const struct mlt_run *const *)a;
-  const struct mlt_run *y = *(const struct mlt_run *const *)b;
+  const struct mlt_run_summary *x = *(const struct mlt_run_summary *const *)a;
+  const struct mlt_run_summary *y = *(const struct mlt_run_summary *const *)b;
   int order = urgency_of(x) - urgency_of(y);
   return order ? order : strverscmp(x->path, y->path);
 }
 
 /* The training loss if there is one, and of several the most often logged. */
-static const struct mlt_series *loss_of(const struct mlt_run *run) {
+static const struct mlt_series *loss_of(const struct mlt_run_summary *run) {
   const struct mlt_series *loss = NULL;
   MLT_EACH (series, run->series)
     if (series->is_sampled && series->points &&
@@ -77,42 +82,41 @@ static void add_duration(struct mlt_table *table, double seconds) {
                 isnan(seconds) ? "-" : mlt_text_duration(text, seconds));
 }
 
-static void add_note(struct mlt_table *table, const struct mlt_run *run) {
-  const struct mlt_job *job = run->job;
-  const struct mlt_slowdown *slowdown = &run->progress->slowdown;
-  const struct mlt_source *source = mlt_job_traceback_source(
-      job,
-      job->state == MLT_JOB_STALLED ? MLT_CAUSE_STALL : MLT_CAUSE_EXCEPTION);
+static void add_note(struct mlt_table *table,
+                     const struct mlt_run_summary *run) {
+  const struct mlt_summary *job = run->job;
+  const struct mlt_slowdown *slowdown = &run->steps->slowdown;
   const struct mlt_stack_frame *frame =
-      source ? mlt_traceback_user_frame(source->traceback) : NULL;
+      job->stack ? mlt_traceback_user_frame(job->stack) : NULL;
   if (job->state == MLT_JOB_STALLED && frame)
-    mlt_table_add(table, RED, "pid %" PRId64 " at %s:%d", job->writer->pid,
+    mlt_table_add(table, RED, "pid %" PRId64 " at %s:%d", job->writer.pid,
                   mlt_str_base(mlt_str(frame->file)).at, frame->line);
   else if (job->state == MLT_JOB_STALLED)
-    mlt_table_add(table, RED, "pid %" PRId64 " is alive", job->writer->pid);
-  else if (job->state == MLT_JOB_FAILED && source)
-    mlt_table_add(table, RED, "%.60s", source->traceback->exception);
+    mlt_table_add(table, RED, "pid %" PRId64 " is alive", job->writer.pid);
+  else if (job->exception)
+    mlt_table_add(table, RED, "%.60s", job->exception->exception);
   else if (run->nonfinite)
     mlt_table_add(table, is_troubled(run) ? YELLOW : NULL,
                   "%" PRIu64 " NaN or Inf", run->nonfinite);
-  else if (job->nonfinite.tainted)
+  else if (has_nonfinite(job))
     mlt_table_add(table, YELLOW, "NaN or Inf");
   else if (slowdown->is_slow)
     mlt_table_add(table, YELLOW, "%.1f times slower",
                   mlt_slowdown_step_s(slowdown) / slowdown->baseline_s);
-  else if (run->progress->restarts)
-    mlt_table_add(table, NULL, "%" PRIu64 " restart%s", run->progress->restarts,
-                  run->progress->restarts == 1 ? "" : "s");
+  else if (run->steps->restarts)
+    mlt_table_add(table, NULL, "%" PRIu64 " restart%s", run->steps->restarts,
+                  run->steps->restarts == 1 ? "" : "s");
   else
     mlt_table_add(table, NULL, "%s", "");
 }
 
-static void add_row(struct mlt_table *table, const struct mlt_run *run) {
+static void add_row(struct mlt_table *table,
+                    const struct mlt_run_summary *run) {
   static const char *const colours[MLT_JOB_STATES] = {[MLT_JOB_RUNNING] = GREEN,
                                                       [MLT_JOB_STALLED] = RED,
                                                       [MLT_JOB_FAILED] = RED,
                                                       [MLT_JOB_QUIET] = DIM};
-  const struct mlt_job *job = run->job;
+  const struct mlt_summary *job = run->job;
   const struct mlt_series *loss = loss_of(run);
   const struct mlt_checkpoint *saved =
       job->checkpoints ? job->checkpoints->latest : NULL;
@@ -123,16 +127,15 @@ static void add_row(struct mlt_table *table, const struct mlt_run *run) {
   mlt_table_add(table, NULL, "%s", is_long ? run->name : mlt_shown(run->path));
   mlt_table_add(table, colours[job->state], "%s",
                 mlt_job_state_name(job->state));
-  if (mlt_run_step(run) == MLT_NO_STEP)
+  if (run->step == MLT_NO_STEP)
     mlt_table_add(table, NULL, "-");
   else
-    mlt_table_add(table, NULL, "%" PRId64, mlt_run_step(run));
-  add_duration(table, mlt_progress_step_s(run->progress));
+    mlt_table_add(table, NULL, "%" PRId64, run->step);
+  add_duration(table, mlt_steps_seconds_each(run->steps));
   add_duration(table, fmax(round(job->silence_s), 1));
   add_duration(table,
-               saved ? fmax(round(job->context->now.wall - saved->save.time), 1)
-                     : NAN);
-  double value = loss ? loss->recent[mlt_series_slot(loss, 0)].value : 0;
+               saved ? fmax(round(job->now.wall - saved->info.time), 1) : NAN);
+  double value = loss ? mlt_series_value(loss) : 0;
   if (loss)
     mlt_table_add(table, isfinite(value) ? NULL : RED, "%.4g",
                   isnan(value) ? NAN : value);
@@ -160,7 +163,8 @@ static void print_table(struct mlt_cli *cli, mlt_run_list runs) {
   bool is_screen = cli->options.watch && isatty(STDOUT_FILENO);
   if (cli->options.watch)
     fputs(is_screen ? "\033[H\033[J\033[?7l" : "\n", stdout);
-  cli->is_out_of_memory |= !mlt_table_print(&table);
+  if (!mlt_table_print(&table))
+    cli->is_out_of_memory = true;
   if (is_screen)
     fputs("\033[?7h", stdout);
   if (shown < runs.len)
@@ -169,7 +173,8 @@ static void print_table(struct mlt_cli *cli, mlt_run_list runs) {
 
 static void print_json(struct mlt_cli *cli, mlt_run_list runs) {
   yajl_gen json = mlt_json_start();
-  cli->is_out_of_memory |= !json;
+  if (!json)
+    cli->is_out_of_memory = true;
   if (!json)
     return;
   yajl_gen_array_open(json);
@@ -177,8 +182,7 @@ static void print_json(struct mlt_cli *cli, mlt_run_list runs) {
     const struct mlt_series *loss = loss_of(runs.at[i]);
     mlt_json_open_run(json, runs.at[i]);
     if (loss)
-      mlt_json_put_number(json, "loss",
-                          loss->recent[mlt_series_slot(loss, 0)].value);
+      mlt_json_put_number(json, "loss", mlt_series_value(loss));
     else
       mlt_json_put_text(json, "loss", NULL);
     yajl_gen_map_close(json);

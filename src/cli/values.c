@@ -44,8 +44,10 @@ int mlt_values(struct mlt_cli *cli) {
   cli->output.point = on_point;
   double began = mlt_now().mono;
   int status = mlt_load(cli);
-  if (status == 0)
-    mlt_engine_report_health(cli->engine, mlt_now().mono - began);
+  if (status == 0) {
+    struct mlt_health_figures health = mlt_engine_health(cli->engine);
+    mlt_engine_report_health(cli->engine, &health, mlt_now().mono - began);
+  }
   cli->command = NULL;
   return status ? status : mlt_exit_status(cli);
 }

@@ -6,64 +6,6 @@
 
 enum { PATIENCE_INTERVALS = 6, SAVE_INTERVALS = 30 };
 
-static void clear_pattern(struct mlt_pattern *pattern) {
-  if (pattern->regex)
-    regfree(pattern->regex);
-  free(pattern->regex);
-  free(pattern->text);
-}
-
-int mlt_patterns_add(mlt_patterns *patterns, const char *text, char *why,
-                     size_t why_size) {
-  size_t len = strlen(text);
-  bool is_regex = len > 2 && text[0] == '/' && text[len - 1] == '/';
-  struct mlt_pattern pattern = {
-      mlt_str_dup(is_regex ? (struct mlt_str){text + 1, len - 2}
-                           : mlt_str(text)),
-      is_regex ? malloc(sizeof(regex_t)) : NULL};
-  int status = !pattern.text || (is_regex && !pattern.regex) ||
-                       !MLT_RESERVE(*patterns, 1)
-                   ? -ENOMEM
-                   : 0;
-  int error = status == 0 && is_regex ? regcomp(pattern.regex, pattern.text,
-                                                REG_EXTENDED | REG_NOSUB)
-                                      : 0;
-  if (error) {
-    regerror(error, pattern.regex, why, why_size);
-    status = -EINVAL;
-  }
-  if (status < 0) {
-    free(pattern.regex);
-    free(pattern.text);
-    return status;
-  }
-  patterns->at[patterns->len++] = pattern;
-  return 0;
-}
-
-bool mlt_patterns_match(const mlt_patterns *patterns, const char *text) {
-  for (size_t i = 0; i < patterns->len; i++) {
-    const struct mlt_pattern *pattern = &patterns->at[i];
-    if ((pattern->regex ? regexec(pattern->regex, text, 0, NULL, 0)
-                        : strcmp(pattern->text, text)) == 0)
-      return true;
-  }
-  return false;
-}
-
-static void clear_patterns(mlt_patterns *patterns) {
-  for (size_t i = 0; i < patterns->len; i++)
-    clear_pattern(&patterns->at[i]);
-  free(patterns->at);
-}
-
-const char *mlt_alert_name(enum mlt_alert_kind kind) {
-  static const char *const names[MLT_ALERTS] = {
-      "stall",  "quiet",    "slowdown",  "nonfinite", "checkpoint",
-      "failed", "restarts", "retracing", "blind"};
-  return names[kind];
-}
-
 int mlt_sampler_set_limits(struct mlt_sampler_config *sampler,
                            const double *limits, size_t len) {
   if (len == 0 || len >= MLT_MAX_BUCKETS)
@@ -112,31 +54,23 @@ int mlt_config_init(struct mlt_config *config, const char *path) {
   struct mlt_str trimmed = mlt_str(path);
   while (trimmed.len > 1 && mlt_str_ends(trimmed, "/"))
     trimmed.len--;
-  *config = (struct mlt_config){
-      .path = mlt_str_dup(trimmed),
-      .interval_s = 10,
-      .retire_after_s = MLT_DEFAULT_RETIRE_S,
-      .patience_s = NAN,
-      .alerts = {[MLT_ALERT_STALL] = {true, 600, 5, 0},
-                 [MLT_ALERT_QUIET] = {false, NAN, NAN, 0},
-                 [MLT_ALERT_SLOWDOWN] = {true, 900, 1.5, 0},
-                 [MLT_ALERT_NONFINITE] = {true, 0, 0, 3},
-                 [MLT_ALERT_CHECKPOINT] = {true, NAN, 3, 0},
-                 [MLT_ALERT_FAILED] = {true, 0, 0, 0},
-                 [MLT_ALERT_RESTARTS] = {true, 3600, 0, 3},
-                 [MLT_ALERT_RETRACING] = {true, 3600, 0, 10},
-                 [MLT_ALERT_BLIND] = {true, NAN, 0, 0}},
-      .max = {.runs = 100000,
-              .directories = 500000,
-              .entries = 250000,
-              .depth = 32,
-              .files = 10000,
-              .tags = 5000,
-              .total_tags = 2000000,
-              .record_bytes = 32 << 20,
-              .line_bytes = 4 << 20,
-              .document_bytes = 64 << 20,
-              .debug_bytes = 256 << 20}};
+  *config = (struct mlt_config){.path = mlt_str_dup(trimmed),
+                                .interval_s = 10,
+                                .retire_after_s = MLT_DEFAULT_RETIRE_S,
+                                .patience_s = NAN,
+                                .max = {.runs = 100000,
+                                        .directories = 500000,
+                                        .entries = 250000,
+                                        .depth = 32,
+                                        .files = 10000,
+                                        .tags = 5000,
+                                        .total_tags = 2000000,
+                                        .record_bytes = 32 << 20,
+                                        .line_bytes = 4 << 20,
+                                        .document_bytes = 64 << 20,
+                                        .debug_bytes = 256 << 20}};
+  for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++)
+    config->alerts[kind] = mlt_alert_defaults(kind);
   return config->path && mlt_config_sampler(config, "step") &&
                  mlt_config_sampler(config, "checkpoint") &&
                  mlt_config_sampler(config, "tracing")
@@ -150,13 +84,13 @@ static void unless_set(double *setting, double value) {
 }
 
 void mlt_config_complete(struct mlt_config *config) {
-  struct mlt_alert_settings *rules = config->alerts;
+  struct mlt_alert_settings *alerts = config->alerts;
   unless_set(&config->patience_s, PATIENCE_INTERVALS * config->interval_s);
-  unless_set(&rules[MLT_ALERT_QUIET].after_s, rules[MLT_ALERT_STALL].after_s);
-  unless_set(&rules[MLT_ALERT_QUIET].factor, rules[MLT_ALERT_STALL].factor);
-  unless_set(&rules[MLT_ALERT_CHECKPOINT].after_s,
+  unless_set(&alerts[MLT_ALERT_QUIET].after_s, alerts[MLT_ALERT_STALL].after_s);
+  unless_set(&alerts[MLT_ALERT_QUIET].factor, alerts[MLT_ALERT_STALL].factor);
+  unless_set(&alerts[MLT_ALERT_CHECKPOINT].after_s,
              SAVE_INTERVALS * config->interval_s);
-  unless_set(&rules[MLT_ALERT_BLIND].after_s, config->patience_s);
+  unless_set(&alerts[MLT_ALERT_BLIND].after_s, config->patience_s);
 }
 
 void mlt_config_clear(struct mlt_config *config) {
@@ -169,9 +103,10 @@ void mlt_config_clear(struct mlt_config *config) {
     free(config->best_metrics.at[i].name);
   for (size_t i = 0; i < config->other_instances.len; i++)
     free(config->other_instances.at[i]);
-  clear_patterns(&config->tags);
-  clear_patterns(&config->runs);
-  clear_patterns(&config->nonfinite_ignored);
+  mlt_patterns_clear(&config->tags);
+  mlt_patterns_clear(&config->runs);
+  for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++)
+    mlt_patterns_clear(&config->alerts[kind].ignored_tags);
   free(config->samplers.at);
   free(config->best_metrics.at);
   free(config->other_instances.at);
@@ -198,6 +133,16 @@ struct mlt_str mlt_config_base_name(const struct mlt_config *config) {
 bool mlt_config_selects_tag(const struct mlt_config *config, const char *tag) {
   return !config->tags.len ||
          mlt_patterns_match(&config->tags, tag) != config->ignore_selected;
+}
+
+bool mlt_config_ignores_run(const struct mlt_config *config, const char *path,
+                            const char *job_path) {
+  if (!config->runs.len)
+    return false;
+  bool is_selected =
+      mlt_patterns_match(&config->runs, *path ? path : ".") ||
+      mlt_patterns_match(&config->runs, *job_path ? job_path : ".");
+  return is_selected == config->ignore_selected;
 }
 
 /* "node1" is "node1.example.org", but that is not "node1.example.com". */

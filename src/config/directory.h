@@ -1,49 +1,14 @@
 /* The settings of one Directory. collectd-mltrain(5) describes each. */
 #ifndef MLT_CONFIG_H
 #define MLT_CONFIG_H
-#include "base/containers.h"
-#include "reader/facts.h"
+#include "base/sizes.h"
+#include "base/text.h"
+#include "config/alerts.h"
 
-#include <regex.h>
-
-/* Exact texts and /regular expressions/, as in collectd's ignore lists. */
-struct mlt_pattern {
-  char *text;
-  regex_t *regex; /* or NULL */
-};
-typedef MLT_ARRAY(struct mlt_pattern) mlt_patterns;
-
-/* Returns 0, -ENOMEM, or -EINVAL with regcomp's complaint in `why`. */
-int mlt_patterns_add(mlt_patterns *patterns, const char *text, char *why,
-                     size_t why_size);
-bool mlt_patterns_match(const mlt_patterns *patterns, const char *text);
-
-enum mlt_alert_kind {
-  MLT_ALERT_STALL,
-  MLT_ALERT_QUIET,
-  MLT_ALERT_SLOWDOWN,
-  MLT_ALERT_NONFINITE,
-  MLT_ALERT_CHECKPOINT,
-  MLT_ALERT_FAILED,
-  MLT_ALERT_RESTARTS,
-  MLT_ALERT_RETRACING,
-  MLT_ALERT_BLIND,
-  MLT_ALERTS
-};
-const char *mlt_alert_name(enum mlt_alert_kind kind);
-
-enum { MLT_MAX_COUNT = 100, MLT_DEFAULT_RETIRE_S = 3600 };
+enum { MLT_DEFAULT_RETIRE_S = 3600 };
 
 /* A retired job is looked at once in so many polls. */
 enum { MLT_RETIRED_STRIDE = 16 };
-
-/* A figure that an alert does not use is 0. One whose default follows from
- * other settings is NaN until mlt_config_complete. */
-struct mlt_alert_settings {
-  bool enabled;
-  double after_s, factor;
-  size_t count;
-};
 
 enum {
   MLT_SAMPLER_STEP,
@@ -80,7 +45,7 @@ struct mlt_config {
   double patience_s;
   bool all_points, follow_symlinks, local_only, ignore_selected;
   size_t shard, shards; /* from 1; 0 of 0 is everything */
-  mlt_patterns tags, runs, nonfinite_ignored;
+  mlt_patterns tags, runs;
   MLT_ARRAY(struct mlt_best_metric) best_metrics;
   MLT_ARRAY(struct mlt_sampler_config) samplers;
   struct mlt_alert_settings alerts[MLT_ALERTS];
@@ -91,7 +56,6 @@ struct mlt_config {
 
   /* This host: its own name, and the one that collectd goes by. */
   char hosts[2][MLT_HOST_SIZE];
-  bool (*is_alive)(int64_t pid, uint32_t owner, double age_s);
 };
 
 /* Sets the defaults. Whatever it returns, mlt_config_clear is due. */
@@ -114,5 +78,8 @@ struct mlt_str mlt_config_root(const struct mlt_config *config);
 struct mlt_str mlt_config_base_name(const struct mlt_config *config);
 
 bool mlt_config_selects_tag(const struct mlt_config *config, const char *tag);
+/* Run and IgnoreSelected, for a directory and that of its job. */
+bool mlt_config_ignores_run(const struct mlt_config *config, const char *path,
+                            const char *job_path);
 bool mlt_config_is_local(const struct mlt_config *config, struct mlt_str host);
 #endif

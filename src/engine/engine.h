@@ -1,50 +1,63 @@
 /* Watches one Directory. It has no clock, thread or global: the caller says
- * when it is, and a poll is a scan, some reading, and a report. */
+ * when it is. A poll is a scan, some reading, and a check of the alerts. Values
+ * and points follow in small pieces, and the next poll may come between them.
+ */
 #ifndef MLT_ENGINE_H
 #define MLT_ENGINE_H
-#include "model/job.h"
+#include "report/report.h"
+#include "report/saved_state.h"
 
 struct mlt_engine;
 
-struct mlt_health_figures {
-  size_t runs[MLT_JOB_STATES], loading, retired, elsewhere;
-  uint64_t backlog_bytes, damaged, denials, drops, calls;
-  size_t hidden; /* files and directories that we should see and cannot */
-  char hidden_example[256]; /* printable */
-  int root_error;           /* an errno, or 0 */
-};
-
-/* `config` and `output` outlive the engine. Returns NULL if memory ran out. */
+/* The arguments outlive the engine. Returns NULL if memory ran out. */
 struct mlt_engine *mlt_engine_create(const struct mlt_config *config,
-                                     const struct mlt_output *output);
+                                     const struct mlt_output *output,
+                                     mlt_process_probe *probe);
+/* Open alerts stay open: the state file has them. */
 void mlt_engine_free(struct mlt_engine *engine);
 
-/* Looks for what is new. It opens no file. */
+/* Looks for what is new. */
 void mlt_engine_scan(struct mlt_engine *engine, struct mlt_time now);
 /* Reads about `budget` bytes, shared fairly among the jobs that have news.
  * True if there is more. */
 bool mlt_engine_read(struct mlt_engine *engine, struct mlt_time now,
                      int64_t budget);
-/* Judges each job as of the last scan, and gives its alerts and series. */
+/* Checks each job's alerts, as of the last scan. It returns true after each job
+ * that has sent any, so that the state can be saved: call it until it is false.
+ */
+bool mlt_engine_check(struct mlt_engine *engine);
+/* The storage has held us up, and the jobs too: this poll's time is not
+ * silence. */
+void mlt_engine_note_hang(struct mlt_engine *engine);
+
+/* After a check, and before any more reading: gives the next job's series.
+ * False when the round is over; the next call then begins another. */
+bool mlt_engine_next_values(struct mlt_engine *engine);
+/* With Points "all": offers the output the next few points. True if there are
+ * more, or if it refused one. */
+bool mlt_engine_deliver(struct mlt_engine *engine, struct mlt_time now);
+/* The check, the points and the values, for a caller that can wait for all. */
 void mlt_engine_report(struct mlt_engine *engine);
-/* We have been held up until now, so no silence so far is a job's fault. */
-void mlt_engine_resume(struct mlt_engine *engine, struct mlt_time now);
 
 struct mlt_health_figures mlt_engine_health(const struct mlt_engine *engine);
 /* Dispatches the figures as the plugin's own series. */
-void mlt_engine_report_health(const struct mlt_engine *engine, double poll_s);
+void mlt_engine_report_health(const struct mlt_engine *engine,
+                              const struct mlt_health_figures *health,
+                              double poll_s);
 
-/* Calls `visit` for each job that is being watched and holds a run. */
+/* After a check: calls `visit` for each job that is watched and holds a run. */
 void mlt_engine_each_job(const struct mlt_engine *engine,
                          void (*visit)(void *context,
-                                       const struct mlt_job *job),
+                                       const struct mlt_summary *job),
                          void *context);
 
-/* Before the first scan: takes up a ledger's marks and open items. Its time
- * counts only if it is `own`. False if memory ran out. */
+/* Before the first scan: takes up a saved state. Of one that is not its `own`,
+ * it takes only the jobs that a sink still waits for. False if memory ran out.
+ */
 bool mlt_engine_restore(struct mlt_engine *engine,
-                        const struct mlt_saved_state *ledger, bool own);
-/* Adds the marks and standing alerts to a ledger. False if memory ran out. */
+                        const struct mlt_saved_state *saved, bool own);
+/* Adds the positions and the open alerts to a state. False if memory ran out.
+ */
 bool mlt_engine_save(const struct mlt_engine *engine,
-                     struct mlt_saved_state *ledger);
+                     struct mlt_saved_state *saved);
 #endif

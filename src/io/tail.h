@@ -39,12 +39,12 @@ struct mlt_record {
 
 struct mlt_feed {
   void *context;
-  /* A negative result is passed to `reject`, and the piece is left behind;
+  /* A negative result is passed to `reject`, and the record is left behind;
    * but -EAGAIN, for an unterminated line, leaves it for later. */
   int (*take)(void *context, const struct mlt_record *record);
   enum mlt_need (*peek)(void *context, const struct mlt_record *head,
                         uint64_t len); /* NULL: all */
-  /* A piece is lost: for `why`, or else as `take` said. A negative result ends
+  /* A record is lost: for `why`, or else as `take` said. A negative result ends
    * the read with that result. */
   int (*reject)(void *context, uint64_t position, int status, const char *why);
   void (*rewind)(void *context);
@@ -55,7 +55,7 @@ struct mlt_feed {
   uint64_t size;
   size_t max_record_bytes;
   int64_t *budget; /* bytes; spent here, and perhaps by `take` */
-  /* Zeros and unfinished pieces may yet be filled in, for this long. */
+  /* Zeros and unfinished records may yet be filled in, for this long. */
   double now, patience_s;
 };
 
@@ -67,5 +67,6 @@ enum mlt_tail_status {
 
 /* Each returns an mlt_tail_status or a negative errno. */
 int mlt_tail_records(struct mlt_tail *tail, const struct mlt_feed *feed);
+int mlt_tail_chunks(struct mlt_tail *tail, const struct mlt_feed *feed);
 int mlt_tail_lines(struct mlt_tail *tail, const struct mlt_feed *feed);
 #endif

@@ -1,4 +1,4 @@
-/* The part of a tailed file that is in memory: shared by the two framings. */
+/* The part of a tailed file that is in memory: shared by the framings. */
 #ifndef MLT_WINDOW_H
 #define MLT_WINDOW_H
 #include "io/tail.h"

@@ -25,8 +25,21 @@ void mlt_log(struct mlt_context *context, enum mlt_level level,
   output->log(output->context, level, path ? line : shown);
 }
 
+void mlt_explain(const struct mlt_context *context, const char *path,
+                 const char *format, ...) {
+  const struct mlt_output *output = context->output;
+  if (!output->explain || !path)
+    return;
+  char reason[512];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(reason, sizeof reason, format, arguments);
+  va_end(arguments);
+  output->explain(output->context, mlt_shown(path), reason);
+}
+
 void mlt_lacks_memory(struct mlt_context *context, const char *path) {
-  mlt_drop(context, &context->told_memory, path,
+  mlt_drop(context, &context->has_logged_memory, path,
            "out of memory; something is left out");
 }
 

@@ -1,6 +1,7 @@
 #include "output/names.h"
 
-#include <fnmatch.h>
+#include "reader/registry.h"
+
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -49,25 +50,12 @@ static size_t make_readable(char *out, struct mlt_str text) {
   return len;
 }
 
-/* Where a Ray trial's id ends, or 0. Searchers' ids have eight hex digits. */
-static size_t trial_id_end(const char *text) {
-#define HEX5 "[0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
-  for (const char *at = text; (at = strchr(at, '_')); at++) {
-    if (fnmatch("_" HEX5 "_[0-9][0-9][0-9][0-9][0-9]_*", at, 0) == 0)
-      return (size_t)(at - text) + strlen("_d1311_00002");
-    if (fnmatch("_" HEX5 "[0-9a-f][0-9a-f][0-9a-f]_[0-9]*_20?[0-9]-?[0-9]-??_*",
-                at, 0) == 0)
-      return (size_t)(at - text) + strlen("_d1311f2c");
-  }
-  return 0;
-}
-
 static size_t abridge(char *out, size_t room, struct mlt_str text) {
   char readable[READABLE_SIZE + 1];
   size_t len = make_readable(readable, text);
   room -= HASH_LEN;
   /* A trial's parameters and date say less than its id. */
-  size_t id_end = len > room ? trial_id_end(readable) : 0;
+  size_t id_end = len > room ? mlt_run_id_end(readable) : 0;
   len = id_end ? id_end : len;
   size_t head = len <= room ? len : (room - 1) / 2;
   size_t tail = len <= room ? 0 : room - 1 - head;

@@ -3,7 +3,6 @@
 #ifndef MLT_NAMES_H
 #define MLT_NAMES_H
 #include "config/directory.h"
-#include "report/saved_state.h"
 
 /* Writes prefix, the name of `text`, and suffix. The name gets the room that
  * the prefix and `reserved` bytes for the suffix leave. Returns `out`. */

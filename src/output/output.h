@@ -4,8 +4,10 @@
 #define MLT_OUTPUT_H
 #include "base/log.h"
 #include "config/directory.h"
+#include "reader/facts.h"
 
-/* One finite value of one series. All four names are safe. */
+/* One finite value of one series. All four names are safe, and the plugin and
+ * the type are constants. */
 struct mlt_gauge {
   const char *plugin, *instance, *type, *type_instance;
   double value;
@@ -31,8 +33,8 @@ struct mlt_alert {
 struct mlt_output {
   void *context;
   void (*gauge)(void *context, const struct mlt_gauge *gauge);
-  /* With Points "all", each scalar once. False if it was not taken, because
-   * the daemon is stopping. */
+  /* With Points "all", each scalar once. False if it cannot be taken just now:
+   * it is then offered again. */
   bool (*point)(void *context, const struct mlt_gauge *gauge);
   /* Every scalar and histogram, as the job spelled it. */
   void (*value)(void *context, const char *run_path,
@@ -43,7 +45,7 @@ struct mlt_output {
                     struct mlt_traceback *traceback);
   void (*log)(void *context, enum mlt_level level, const char *message);
   /* Why a path below the root was taken or left. */
-  void (*explain)(void *context, const char *path, const char *verdict);
+  void (*explain)(void *context, const char *path, const char *reason);
   /* Called between bounded pieces of work. False ends the work at once. */
   bool (*proceed)(void *context);
 };

@@ -1,6 +1,5 @@
 #include "plugin/options.h"
 
-#include "host/process.h"
 #include "plugin/settings.h"
 
 #include <math.h>
@@ -121,38 +120,43 @@ READER(read_sampler) {
                                "\"checkpoint\" or \"tracing\"");
 }
 
+static int refuse_alert_name(const oconfig_item_t *item) {
+  char names[MLT_ALERTS * 20] = "", *end = names;
+  for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++) {
+    if (kind > 0)
+      end = stpcpy(end, kind + 1 < MLT_ALERTS ? ", " : " and ");
+    end = stpcpy(end, mlt_alert_name(kind));
+  }
+  return mlt_wrong(item, "needs one of %s", names);
+}
+
 READER(read_alert) {
-  struct mlt_config *config = field;
+  struct mlt_alert_settings *alerts = field;
   const char *name = mlt_only_text(item);
-  enum mlt_alert_kind kind = 0;
-  while (kind < MLT_ALERTS &&
-         (!name || strcasecmp(name, mlt_alert_name(kind)) != 0))
-    kind++;
+  enum mlt_alert_kind kind = name ? mlt_alert_named(name) : MLT_ALERTS;
   if (kind == MLT_ALERTS)
-    return mlt_wrong(
-        item, "needs one of stall, quiet, slowdown, nonfinite, checkpoint, "
-              "failed, restarts, retracing and blind");
-  const struct mlt_alert_settings *rule = &config->alerts[kind];
-#define RULE(member)                                                           \
-  (offsetof(struct mlt_config, alerts) + kind * sizeof *rule +                 \
-   offsetof(struct mlt_alert_settings, member))
-  struct mlt_setting table[6] = {
-      {"Enabled", mlt_read_flag, .offset = RULE(enabled)}};
-  struct mlt_setting *row = table + 1;
-  if (rule->after_s != 0)
-    *row++ = (struct mlt_setting){"After", mlt_read_number, RULE(after_s),
-                                  0.001,   YEARS_S,         false};
-  if (rule->factor != 0)
-    *row++ = (struct mlt_setting){
-        "Factor", mlt_read_number, RULE(factor), 1, 1e6, false};
-  if (rule->count != 0)
-    *row++ = (struct mlt_setting){"Count", mlt_read_count, RULE(count),
-                                  1,       MLT_MAX_COUNT,  false};
-  if (kind == MLT_ALERT_NONFINITE)
-    *row = (struct mlt_setting){
-        "IgnoreTag", read_pattern,
-        .offset = offsetof(struct mlt_config, nonfinite_ignored)};
-  return mlt_settings_read(item, table, config);
+    return refuse_alert_name(item);
+#define ALERT(member) .offset = offsetof(struct mlt_alert_settings, member)
+  struct mlt_alert_settings defaults = mlt_alert_defaults(kind);
+  const struct {
+    bool applies;
+    struct mlt_setting setting;
+  } options[] = {
+      {true, {"Enabled", mlt_read_flag, ALERT(enabled)}},
+      {defaults.after_s != 0,
+       {"After", mlt_read_number, ALERT(after_s), 0.001, YEARS_S}},
+      {defaults.factor != 0,
+       {"Factor", mlt_read_number, ALERT(factor), 1, 1e6}},
+      {defaults.count != 0,
+       {"Count", mlt_read_count, ALERT(count), 1, MLT_MAX_COUNT}},
+      {defaults.takes_tags, {"IgnoreTag", read_pattern, ALERT(ignored_tags)}},
+  };
+  struct mlt_setting table[MLT_LEN(options) + 1] = {0};
+  size_t len = 0;
+  for (size_t i = 0; i < MLT_LEN(options); i++)
+    if (options[i].applies)
+      table[len++] = options[i].setting;
+  return mlt_settings_read(item, table, &alerts[kind]);
 }
 
 #define DIRECTORY(member)                                                      \
@@ -173,7 +177,7 @@ static const struct mlt_setting directory_table[] = {
     {"Shard", read_shard, DIRECTORY(config)},
     {"Patience", mlt_read_number, DIRECTORY(config.patience_s), 0, 86400},
     {"Sampler", read_sampler, DIRECTORY(config), .is_block = true},
-    {"Alert", read_alert, DIRECTORY(config), .is_block = true},
+    {"Alert", read_alert, DIRECTORY(config.alerts), .is_block = true},
     {"MaxRuns", mlt_read_count, DIRECTORY(config.max.runs), 1, 1e9},
     {"MaxDirectories", mlt_read_count, DIRECTORY(config.max.directories), 1,
      1e9},
@@ -299,7 +303,6 @@ static int complete_directory(const struct mlt_options *options,
   }
   gethostname(config->hosts[0], sizeof config->hosts[0] - 1);
   sstrncpy(config->hosts[1], hostname_g, sizeof config->hosts[1]);
-  config->is_alive = mlt_process_is_alive;
   mlt_config_complete(config);
   return 0;
 }

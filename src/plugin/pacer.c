@@ -89,7 +89,8 @@ void mlt_pacer_note(struct mlt_pacer *pacer, const value_list_t *list,
     slot->stage = is_written ? WRITTEN : MLT_MIN(slot->stage, CACHED);
     slot->last_stage = MLT_MIN(slot->last_stage, slot->stage);
     slot->was_cached = true;
-    slot->was_written |= is_written;
+    if (is_written)
+      slot->was_written = true;
     pacer->drained = MLT_MAX(pacer->drained, slot->number);
     pacer->stuck_since = 0;
     pacer->is_deaf = false;
@@ -163,25 +164,51 @@ static bool is_clear(struct mlt_pacer *pacer, struct slot *slot) {
   return true;
 }
 
-static void keep_rate(struct mlt_pacer *pacer,
-                      const struct mlt_sender *sender) {
-  double now = mlt_mono(), spacing_s = 1 / sender->values_per_s;
-  pacer->next_turn =
-      fmax(pacer->next_turn, now - BURST * spacing_s) + spacing_s;
-  /* In short naps, each worth many values, that a stop can come between. */
-  double turn = pacer->next_turn;
-  while (turn - now > 0.002 && !sender->must_stop) {
+static void beat(struct mlt_sender *sender) {
+  atomic_fetch_add_explicit(&sender->beats, 1, memory_order_relaxed);
+}
+
+/* These two return false if the sender must give way first. */
+static bool wait_for_turn(struct mlt_pacer *pacer, struct mlt_sender *sender) {
+  /* In short naps, each worth many values, that other work can come between. */
+  for (;;) {
+    double early_s = pacer->next_turn - mlt_mono();
+    if (early_s <= 0.002)
+      return true;
+    if (mlt_sender_must_give_way(sender))
+      return false;
     pthread_mutex_unlock(&pacer->lock);
-    struct timespec nap = mlt_timespec(fmin(turn - now, GRACE_S));
+    struct timespec nap = mlt_timespec(fmin(early_s, GRACE_S));
     nanosleep(&nap, NULL);
+    beat(sender);
     pthread_mutex_lock(&pacer->lock);
-    now = mlt_mono();
   }
+}
+
+static bool wait_for_room(struct mlt_pacer *pacer, struct mlt_sender *sender,
+                          struct slot *slot) {
+  uint64_t window = WINDOW;
+  while (!pacer->is_deaf) {
+    bool is_full = pacer->sent - pacer->drained >= window;
+    if (!is_full && (!slot || is_clear(pacer, slot)))
+      break;
+    if (is_full) /* after a wait, half the window is worth waking for */
+      window = WINDOW / 2;
+    sender->blocked_since = pacer->stuck_since;
+    if (mlt_sender_must_give_way(sender))
+      return false;
+    wait_a_little(pacer, INFINITY);
+    beat(sender);
+  }
+  if (sender->blocked_since)
+    sender->blocked_since = 0;
+  return true;
 }
 
 bool mlt_pacer_send(struct mlt_pacer *pacer, struct mlt_sender *sender,
                     const struct mlt_gauge *gauge, meta_data_t *meta) {
-  if (sender->must_stop)
+  beat(sender);
+  if (mlt_sender_must_give_way(sender))
     return false;
   value_t value = {.gauge = gauge->value};
   value_list_t list = {
@@ -196,29 +223,24 @@ bool mlt_pacer_send(struct mlt_pacer *pacer, struct mlt_sender *sender,
   struct slot *slot = is_ordered ? slot_of(pacer, &list) : NULL;
 
   pthread_mutex_lock(&pacer->lock);
-  keep_rate(pacer, sender);
-  /* After a wait, half the window is worth waking for. */
-  uint64_t window = WINDOW;
-  while (!sender->must_stop && !pacer->is_deaf &&
-         (pacer->sent - pacer->drained >= window ||
-          (slot && !is_clear(pacer, slot)))) {
-    window = pacer->sent - pacer->drained >= window ? WINDOW / 2 : window;
-    sender->is_waiting = true;
-    wait_a_little(pacer, INFINITY);
+  if (!wait_for_turn(pacer, sender) || !wait_for_room(pacer, sender, slot) ||
+      sender->must_stop) {
+    pthread_mutex_unlock(&pacer->lock);
+    return false;
   }
-  if (sender->is_waiting)
-    sender->is_waiting = false;
-  bool is_sent = !sender->must_stop;
-  if (is_sent && !slot && pacer->sent % WATCHED_EVERY == 0) {
+  double spacing_s = 1 / sender->values_per_s;
+  pacer->next_turn =
+      fmax(pacer->next_turn, mlt_mono() - BURST * spacing_s) + spacing_s;
+  if (!slot && pacer->sent % WATCHED_EVERY == 0) {
     slot = slot_of(pacer, &list);
-    slot = slot->stage <= slot->last_stage ? slot : NULL;
+    if (slot->stage > slot->last_stage) /* it is still watching another value */
+      slot = NULL;
   }
-  if (is_sent)
-    dispatch(pacer, &list, slot);
-  if (is_sent && is_ordered)
+  dispatch(pacer, &list, slot);
+  if (is_ordered)
     pacer->last_ordered = pacer->sent;
   pthread_mutex_unlock(&pacer->lock);
-  return is_sent;
+  return true;
 }
 
 uint64_t mlt_pacer_ticket(struct mlt_pacer *pacer) {

@@ -18,14 +18,26 @@ struct mlt_pacer;
 struct mlt_sender {
   cdtime_t interval;
   double values_per_s;
-  atomic_bool must_stop, is_waiting;
+  atomic_bool must_stop;
+  /* Its thread is wanted for other work, and gives way once `holds_until`,
+   * which is monotonic, has passed. */
+  atomic_bool is_wanted;
+  double holds_until;
+  /* For other threads to see. */
+  atomic_uint beats;            /* rises while it sends or waits */
+  _Atomic double blocked_since; /* monotonic; 0 while the queue moves */
 };
+
+static inline bool mlt_sender_must_give_way(const struct mlt_sender *sender) {
+  return sender->must_stop ||
+         (sender->is_wanted && mlt_mono() >= sender->holds_until);
+}
 
 struct mlt_pacer *mlt_pacer_create(void);
 void mlt_pacer_free(struct mlt_pacer *pacer);
 
 /* Waits for its turn. One with a time or meta data keeps its order within its
- * series. False, with nothing dispatched, if the sender must stop. */
+ * series. False, with nothing dispatched, if the sender must give way. */
 bool mlt_pacer_send(struct mlt_pacer *pacer, struct mlt_sender *sender,
                     const struct mlt_gauge *gauge, meta_data_t *meta);
 

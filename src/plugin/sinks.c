@@ -74,21 +74,23 @@ static bool keep_parcel(struct mlt_sinks *sinks, const char *job,
   return is_kept;
 }
 
-void mlt_sinks_announce(struct mlt_sinks *sinks, struct mlt_sender *sender,
+bool mlt_sinks_announce(struct mlt_sinks *sinks, struct mlt_sender *sender,
                         const char *job, struct mlt_traceback *traceback) {
   /* Only an id: meta data leaks through several writers, and stays cached. */
   meta_data_t *meta = meta_data_create();
+  bool is_done = true;
   if (!meta || meta_data_add_unsigned_int(meta, ID_KEY, traceback->id) != 0 ||
       (sinks->count && !keep_parcel(sinks, job, traceback)))
     MLT_LOG(LOG_WARNING, "%s: out of memory; a traceback is not relayed",
             traceback->run);
   else
-    mlt_pacer_send(
+    is_done = mlt_pacer_send(
         sinks->pacer, sender,
         &(struct mlt_gauge){TRACEBACK_PLUGIN, traceback->run, "count",
                             mlt_cause_name(traceback->cause), 1, NAN},
         meta);
   meta_data_destroy(meta);
+  return is_done;
 }
 
 /* Under the lock. The jobs with tracebacks in the queue are read again after a
@@ -100,8 +102,10 @@ static void publish(const struct outlet *outlet) {
   MLT_EACH (receipt, outlet->receipts) {
     struct mlt_open_alert open = {0};
     memcpy(open.job, receipt->job, sizeof open.job);
-    ok &= open.job[0] ? MLT_PUSH(saved.open, open)
-                      : MLT_PUSH(saved.acknowledged, receipt->id);
+    if (open.job[0])
+      ok = ok && MLT_PUSH(saved.open, open);
+    else
+      ok = ok && MLT_PUSH(saved.acknowledged, receipt->id);
   }
   if (ok)
     mlt_state_writer_publish(outlet->sinks->state_writer, &saved);

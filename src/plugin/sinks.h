@@ -17,7 +17,8 @@ struct mlt_sinks *mlt_sinks_start(const struct mlt_options *options,
 /* After collectd's write threads have ended. */
 void mlt_sinks_stop(struct mlt_sinks *sinks);
 
-void mlt_sinks_announce(struct mlt_sinks *sinks, struct mlt_sender *sender,
+/* False if the sender had to give way first. */
+bool mlt_sinks_announce(struct mlt_sinks *sinks, struct mlt_sender *sender,
                         const char *job, struct mlt_traceback *traceback);
 /* Once an interval: dispatches the sinks' health, and lets old parcels go. */
 void mlt_sinks_report(struct mlt_sinks *sinks);

@@ -1,5 +1,5 @@
-/* Keeps the ledgers, and writes them to the state file on a thread of its own,
- * so that a slow or broken disk holds up nobody. */
+/* Keeps the saved states, and writes them to the state file on a thread of its
+ * own, so that a slow or broken disk holds up nobody. */
 #ifndef MLT_STATE_WRITER_H
 #define MLT_STATE_WRITER_H
 #include "report/state_file.h"
@@ -7,22 +7,20 @@
 struct mlt_state_writer;
 
 /* Reads the file, logging what is wrong with it. NULL if there is no memory or
- * no thread to be had. `path` outlives the keeper. */
+ * no thread to be had. `path` outlives the writer. */
 struct mlt_state_writer *mlt_state_writer_start(const char *path);
 /* Writes once more, waiting until the monotonic deadline at most. True if the
- * keeper has ended and is freed. */
-bool mlt_state_writer_stop(struct mlt_state_writer *state_writer,
-                           double deadline);
+ * writer has ended and is freed. */
+bool mlt_state_writer_stop(struct mlt_state_writer *writer, double deadline);
 
-/* The ledgers as they were read: for start-up, before any is published. */
+/* The saved states as they were read: for start-up, before any is published. */
 const mlt_saved_states *
-mlt_state_writer_loaded(const struct mlt_state_writer *state_writer);
+mlt_state_writer_loaded(const struct mlt_state_writer *writer);
 /* One of those, or an empty one. */
 const struct mlt_saved_state *
-mlt_state_writer_find(const struct mlt_state_writer *state_writer,
-                      const char *scope);
+mlt_state_writer_find(const struct mlt_state_writer *writer, const char *scope);
 
-/* Replaces the ledger of this scope. Takes its arrays, and leaves it empty. */
-void mlt_state_writer_publish(struct mlt_state_writer *state_writer,
+/* Replaces the state of this scope. Takes its arrays, and leaves it empty. */
+void mlt_state_writer_publish(struct mlt_state_writer *writer,
                               struct mlt_saved_state *saved);
 #endif

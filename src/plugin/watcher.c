@@ -8,160 +8,117 @@
 /* Shutdown waits for read callbacks, whatever their interval. */
 #define LONGEST_WAIT_S 1.0
 
-static void name_scopes(struct mlt_watcher *watcher) {
-  const struct mlt_config *config = &watcher->options->config;
+struct mlt_watcher {
+  const struct mlt_config *config;
+  const struct mlt_services *services;
+  struct mlt_worker *worker;
+  struct mlt_alert_set alerts;
+  char alerts_scope[MLT_NAME_SIZE];
+  struct mlt_worker_status last;
+  double last_tick; /* monotonic */
+  double hung_s, hidden_s;
+};
+
+static void name_scope(char out[MLT_NAME_SIZE], const char *prefix,
+                       const struct mlt_config *config) {
   char text[2 * PATH_MAX];
   ssnprintf(text, sizeof text, "%s%s%s",
             config->instance ? config->instance : "",
             config->instance ? ":" : "", config->path);
-  mlt_name_between(watcher->scope, "directory-", mlt_str(text), 0, "");
-  mlt_name_between(watcher->blind_scope, "blind-", mlt_str(text), 0, "");
+  mlt_name_between(out, prefix, mlt_str(text), 0, "");
+}
+
+static void restore_alerts(struct mlt_watcher *watcher) {
+  const struct mlt_saved_state *saved = mlt_state_writer_find(
+      watcher->services->state_writer, watcher->alerts_scope);
+  for (size_t i = 0; i < saved->open.len; i++) {
+    const struct mlt_open_alert *open = &saved->open.at[i];
+    if (mlt_alert_named(open->alert) != MLT_ALERTS)
+      mlt_alert_set_restore(&watcher->alerts, mlt_alert_named(open->alert),
+                            open->severity, open->run);
+  }
+}
+
+static void save_alerts(const struct mlt_watcher *watcher) {
+  struct mlt_saved_state saved = {.time = mlt_clock(CLOCK_REALTIME)};
+  memcpy(saved.scope, watcher->alerts_scope, sizeof saved.scope);
+  if (mlt_saved_state_add_alerts(&saved, "", &watcher->alerts))
+    mlt_state_writer_publish(watcher->services->state_writer, &saved);
+  mlt_saved_state_clear(&saved);
 }
 
 static void free_watcher(struct mlt_watcher *watcher) {
-  mlt_worker_clear(watcher);
-  pthread_mutex_destroy(&watcher->lock);
-  pthread_cond_destroy(&watcher->changed);
+  mlt_alert_set_release(&watcher->alerts);
   free(watcher);
 }
 
 struct mlt_watcher *
 mlt_watcher_start(const struct mlt_directory_options *options,
                   const struct mlt_services *services) {
-  struct mlt_watcher *watcher = calloc(1, sizeof *watcher);
+  struct mlt_watcher *watcher = malloc(sizeof *watcher);
   if (!watcher)
     return NULL;
-  watcher->options = options;
-  watcher->services = services;
-  watcher->sender.interval = DOUBLE_TO_CDTIME_T(options->config.interval_s);
-  watcher->sender.values_per_s = services->max_values_per_s;
-  watcher->is_idle = true;
-  watcher->moved = watcher->sighted = mlt_mono();
-  name_scopes(watcher);
-  watcher->is_blind =
-      mlt_state_writer_find(services->state_writer, watcher->blind_scope)
-          ->open.len > 0;
-  pthread_mutex_init(&watcher->lock, NULL);
-  mlt_cond_init(&watcher->changed);
-  if (mlt_worker_prepare(watcher) &&
-      mlt_thread_create(&watcher->thread, mlt_worker_run, watcher,
-                        "mltrain poll") == 0)
+  *watcher = (struct mlt_watcher){.config = &options->config,
+                                  .services = services,
+                                  .last_tick = mlt_mono()};
+  char scope[MLT_NAME_SIZE];
+  name_scope(scope, "directory-", watcher->config);
+  name_scope(watcher->alerts_scope, "blind-", watcher->config);
+  restore_alerts(watcher);
+  if (mlt_alert_set_prepare(&watcher->alerts))
+    watcher->worker = mlt_worker_start(options, services, scope);
+  if (watcher->worker)
     return watcher;
   free_watcher(watcher);
   return NULL;
 }
 
-static void set_blind(struct mlt_watcher *watcher, bool is_blind,
-                      const char *text) {
-  const struct mlt_config *config = &watcher->options->config;
-  struct mlt_open_alert open = {.alert = "blind",
-                                .severity = MLT_SEVERITY_WARNING};
-  char line[PATH_MAX + 512], message[NOTIF_MAX_MSG_LEN];
-  mlt_directory_name(open.run, config);
-  ssnprintf(line, sizeof line, "%s: %s", config->path, text);
-  mlt_notify(config,
-             &(struct mlt_alert){
-                 MLT_ALERT_BLIND,
-                 is_blind ? MLT_SEVERITY_WARNING : MLT_SEVERITY_OKAY, open.run,
-                 mlt_text_printable(message, sizeof message, mlt_str(line)), "",
-                 "", -1, 0, MLT_NO_STEP});
-  watcher->is_blind = is_blind;
-  struct mlt_saved_state ledger = {.time = mlt_clock(CLOCK_REALTIME)};
-  memcpy(ledger.scope, watcher->blind_scope, sizeof ledger.scope);
-  if (!is_blind || MLT_PUSH(ledger.open, open))
-    mlt_state_writer_publish(watcher->services->state_writer, &ledger);
+static void on_alert(void *context, const struct mlt_alert *alert) {
+  const struct mlt_watcher *watcher = context;
+  mlt_notify(watcher->config, alert);
 }
 
-/* What the worker last said, copied under the lock. */
-struct sight {
-  bool is_idle, has_polled;
-  size_t hidden;
-  char example[256];
-};
-
-static void judge_sight(struct mlt_watcher *watcher,
-                        const struct sight *sight) {
-  const struct mlt_alert_settings *rules = watcher->options->config.alerts;
-  const struct mlt_alert_settings *rule = &rules[MLT_ALERT_BLIND];
-  double now = mlt_mono();
-  unsigned beats = watcher->beats;
-  bool has_moved = sight->is_idle || beats != watcher->seen_beats;
-  bool is_waiting = watcher->sender.is_waiting;
-  watcher->seen_beats = beats;
-  watcher->moved = has_moved ? now : watcher->moved;
-  watcher->sighted = sight->hidden ? watcher->sighted : now;
-  /* Jobs on a mount that hung have hung with it, through no fault of theirs. */
-  if (!is_waiting &&
-      now - watcher->moved >
-          fmin(rule->after_s, rules[MLT_ALERT_STALL].after_s / 2))
-    watcher->was_hung = true;
-
-  if (sight->has_polled && sight->hidden)
-    watcher->is_blind_in_part = true;
-  char text[512], duration[MLT_DURATION_SIZE];
-  bool is_hung = now - watcher->moved > rule->after_s;
-  /* One private directory must not keep a hung mount from being told. */
-  bool is_worse = is_hung && watcher->is_blind_in_part;
-  if ((!watcher->is_blind || is_worse) && rule->enabled &&
-      (is_hung || now - watcher->sighted > rule->after_s)) {
-    watcher->is_blind_in_part = !is_hung;
-    if (is_hung)
-      ssnprintf(text, sizeof text,
-                "a poll has hung for %s, waiting for %s; no run is watched",
-                mlt_text_duration(duration, now - watcher->moved),
-                is_waiting ? "collectd's writers" : "the storage");
-    else
-      ssnprintf(text, sizeof text, "%zu path%s cannot be watched, such as %s",
-                sight->hidden, sight->hidden == 1 ? "" : "s", sight->example);
-    set_blind(watcher, true, text);
-  } else if (watcher->is_blind &&
-             (!rule->enabled ||
-              (has_moved && sight->has_polled && !sight->hidden))) {
-    set_blind(watcher, false,
-              rule->enabled ? "every run can be watched again"
-                            : "this alert is now switched off");
-  }
+static void check_alerts(struct mlt_watcher *watcher,
+                         const struct mlt_worker_status *status) {
+  struct mlt_directory_summary summary = {
+      .hung_s = watcher->hung_s,
+      .blocked_s = status->blocked_s,
+      .has_polled = status->polls > watcher->last.polls,
+      .hidden = status->hidden,
+      .hidden_s = watcher->hidden_s,
+      .hidden_example = status->hidden_example};
+  struct mlt_output output = {.context = watcher, .alert = on_alert};
+  if (mlt_alerts_check_directory(&watcher->alerts, &output, watcher->config,
+                                 &summary))
+    save_alerts(watcher);
 }
 
 void mlt_watcher_tick(struct mlt_watcher *watcher) {
-  double deadline = mlt_mono() + fmin(watcher->options->config.interval_s / 2,
-                                      LONGEST_WAIT_S);
-  pthread_mutex_lock(&watcher->lock);
-  bool is_overrunning = watcher->polls_done < watcher->polls_asked;
-  watcher->polls_asked++;
-  watcher->is_idle = false;
-  pthread_cond_broadcast(&watcher->changed);
-  while (!is_overrunning && watcher->polls_done < watcher->polls_asked &&
-         mlt_cond_wait(&watcher->changed, &watcher->lock, deadline))
-    continue;
-  struct sight sight = {watcher->is_idle,
-                        watcher->polls_done > watcher->seen_polls,
-                        watcher->hidden, ""};
-  watcher->seen_polls = watcher->polls_done;
-  memcpy(sight.example, watcher->hidden_example, sizeof sight.example);
-  pthread_mutex_unlock(&watcher->lock);
-  judge_sight(watcher, &sight);
+  const struct mlt_config *config = watcher->config;
+  struct mlt_worker_status status =
+      mlt_worker_poll(watcher->worker, mlt_mono() + fmin(config->interval_s / 2,
+                                                         LONGEST_WAIT_S));
+  /* A tick that comes late means that the whole daemon was held up. */
+  double now = mlt_mono();
+  double elapsed_s = fmin(now - watcher->last_tick, 2 * config->interval_s);
+  bool has_moved = status.is_idle || status.beats != watcher->last.beats;
+  watcher->hung_s = has_moved ? 0 : watcher->hung_s + elapsed_s;
+  watcher->hidden_s = status.hidden ? watcher->hidden_s + elapsed_s : 0;
+  /* Jobs on a mount that hung have hung with it, through no fault of theirs. */
+  if (watcher->hung_s > fmin(config->alerts[MLT_ALERT_BLIND].after_s,
+                             config->alerts[MLT_ALERT_STALL].after_s / 2))
+    mlt_worker_note_hang(watcher->worker);
+  check_alerts(watcher, &status);
+  watcher->last = status;
+  watcher->last_tick = now;
 }
 
 bool mlt_watcher_stop(struct mlt_watcher *watcher, double deadline) {
-  pthread_mutex_lock(&watcher->lock);
-  watcher->stop_deadline = deadline;
-  watcher->sender.must_stop = true;
-  pthread_cond_broadcast(&watcher->changed);
-  /* The worker itself waits for the queue until the deadline. */
-  while (!watcher->has_stopped &&
-         mlt_cond_wait(&watcher->changed, &watcher->lock, deadline + 0.1))
-    continue;
-  bool has_stopped = watcher->has_stopped;
-  watcher->is_abandoned = !has_stopped;
-  pthread_mutex_unlock(&watcher->lock);
-  if (!has_stopped) {
+  if (!mlt_worker_stop(watcher->worker, deadline)) {
     MLT_LOG(LOG_WARNING, "Directory \"%s\": a poll hangs; stopping without it",
-            watcher->options->config.path);
-    pthread_detach(watcher->thread);
+            watcher->config->path);
     return false;
   }
-  pthread_join(watcher->thread, NULL);
   free_watcher(watcher);
   return true;
 }

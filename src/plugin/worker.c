@@ -1,224 +1,355 @@
-/* A Directory's worker thread, and the engine's output into collectd. */
-#include "plugin/watcher.h"
+#include "plugin/worker.h"
 
 #include "plugin/notify.h"
+#include "plugin/outbox.h"
+#include "plugin/saver.h"
 
 #include <math.h>
 
 enum {
-  READ_BYTES = 4 << 20,        /* between looks at the clock */
-  PACED_READ_BYTES = 32 << 10, /* likewise, when every point is dispatched */
-  LOG_LINES = 100,             /* a poll */
-  GAUGES_PER_RUN = 40,         /* a guess, until one report has been counted */
+  READ_BYTES = 4 << 20, /* between looks at the clock */
+  LOG_LINES = 100,      /* a poll */
+  GAUGES_PER_RUN = 40,  /* a guess, until its values have been counted */
+};
+/* While alerts are going out, the state is saved this often. A kill repeats
+ * only those sent since. */
+#define SAVE_ALERTS_S 0.05
+
+/* One round of every job's series. */
+struct round {
+  bool is_going;
+  double began, poll_s;
+  size_t gauges, runs;
+  double values_per_s;
 };
 
+struct mlt_worker {
+  const struct mlt_directory_options *options;
+  const struct mlt_services *services;
+  pthread_t thread;
+  struct mlt_sender sender;
+  atomic_uint beats;
+  atomic_bool was_hung, is_abandoned;
+
+  pthread_mutex_t lock; /* for these */
+  pthread_cond_t changed;
+  uint64_t polls_asked;
+  struct mlt_worker_status status;
+  bool has_stopped;
+  double stop_deadline;
+
+  /* The thread's own. */
+  struct mlt_engine *engine;
+  struct mlt_output output;
+  struct mlt_outbox outbox;
+  struct mlt_saver saver;
+  struct mlt_health_figures health; /* as of the last poll */
+  struct round round;
+  bool has_backlog, has_points, is_points_turn, has_logged_drop;
+  size_t log_lines; /* in this poll */
+};
+
+/* The engine's output */
+
 static bool proceed(void *context) {
-  struct mlt_watcher *watcher = context;
-  atomic_fetch_add_explicit(&watcher->beats, 1, memory_order_relaxed);
-  return !watcher->sender.must_stop;
-}
-
-static bool on_point(void *context, const struct mlt_gauge *gauge) {
-  struct mlt_watcher *watcher = context;
-  return proceed(watcher) && mlt_pacer_send(watcher->services->pacer,
-                                            &watcher->sender, gauge, NULL);
-}
-
-static void on_gauge(void *context, const struct mlt_gauge *gauge) {
-  ((struct mlt_watcher *)context)->gauges++;
-  on_point(context, gauge);
+  struct mlt_worker *worker = context;
+  atomic_fetch_add_explicit(&worker->beats, 1, memory_order_relaxed);
+  return !worker->sender.must_stop;
 }
 
 /* Other plugins' log and notification callbacks run on this thread, and open
  * their files with its rights. False if collectd must not be called at all. */
-static bool leave_user(const struct mlt_watcher *watcher) {
-  if (watcher->is_abandoned)
+static bool leave_user(const struct mlt_worker *worker) {
+  if (worker->is_abandoned)
     return false;
-  if (watcher->options->user)
-    mlt_identity_assume(watcher->services->own_identity);
+  if (worker->options->user)
+    mlt_identity_assume(worker->services->own_identity);
   return true;
 }
 
-static void enter_user(struct mlt_watcher *watcher) {
-  if (!watcher->options->user || mlt_identity_assume(watcher->options->user))
+static void enter_user(struct mlt_worker *worker) {
+  if (!worker->options->user || mlt_identity_assume(worker->options->user))
     return;
-  leave_user(watcher);
+  leave_user(worker);
   MLT_LOG(
       LOG_ERR,
       "Directory \"%s\": cannot take the rights of its User, so it is not read",
-      watcher->options->config.path);
-  watcher->sender.must_stop = true;
+      worker->options->config.path);
+  worker->sender.must_stop = true;
 }
 
 static void on_alert(void *context, const struct mlt_alert *alert) {
-  struct mlt_watcher *watcher = context;
-  if (!leave_user(watcher))
+  struct mlt_worker *worker = context;
+  if (!leave_user(worker))
     return;
-  mlt_notify(&watcher->options->config, alert);
-  enter_user(watcher);
+  mlt_notify(&worker->options->config, alert);
+  enter_user(worker);
 }
 
 static void on_log(void *context, enum mlt_level level, const char *message) {
-  struct mlt_watcher *watcher = context;
-  if (watcher->log_lines++ > LOG_LINES || !leave_user(watcher))
+  struct mlt_worker *worker = context;
+  worker->log_lines++;
+  if (worker->log_lines > LOG_LINES + 1 || !leave_user(worker))
     return;
-  MLT_LOG(
-      (int)level, "Directory \"%s\": %s", watcher->options->config.path,
-      watcher->log_lines > LOG_LINES
-          ? "too many messages in one poll; 'mltrain explain' gives the rest"
-          : message);
-  enter_user(watcher);
+  if (worker->log_lines > LOG_LINES)
+    message = "too many messages in one poll; 'mltrain explain' gives the rest";
+  MLT_LOG((int)level, "Directory \"%s\": %s", worker->options->config.path,
+          message);
+  enter_user(worker);
+}
+
+static void note_drop(struct mlt_worker *worker) {
+  if (!worker->has_logged_drop)
+    on_log(worker, MLT_WARNING,
+           "out of memory, or too many tracebacks wait for collectd's writers; "
+           "some values or tracebacks are left out");
+  worker->has_logged_drop = true;
+}
+
+static bool on_point(void *context, const struct mlt_gauge *gauge) {
+  struct mlt_worker *worker = context;
+  return mlt_pacer_send(worker->services->pacer, &worker->sender, gauge, NULL);
+}
+
+static void on_gauge(void *context, const struct mlt_gauge *gauge) {
+  struct mlt_worker *worker = context;
+  worker->round.gauges++;
+  if (!mlt_outbox_add_gauge(&worker->outbox, gauge))
+    note_drop(worker);
 }
 
 static void on_traceback(void *context, const char *job, const char *run_path,
                          struct mlt_traceback *traceback) {
   (void)run_path;
-  struct mlt_watcher *watcher = context;
-  if (proceed(watcher))
-    mlt_sinks_announce(watcher->services->sinks, &watcher->sender, job,
-                       traceback);
+  struct mlt_worker *worker = context;
+  if (!mlt_outbox_add_traceback(&worker->outbox, job, traceback))
+    note_drop(worker);
 }
 
-static bool copy_marks(struct mlt_saved_state *to,
-                       const struct mlt_saved_state *from) {
-  to->delivered.len = 0;
-  if (!MLT_RESERVE(to->delivered, from->delivered.len + 1))
-    return false;
-  for (size_t i = 0; i < from->delivered.len; i++)
-    to->delivered.at[to->delivered.len++] = from->delivered.at[i];
-  return true;
-}
+/* The thread */
 
-/* Publishes the alerts as they stand. The marks are those of points that have
- * left collectd, so that after a kill some repeat and none is lost. */
-static void save(struct mlt_watcher *watcher, bool is_final) {
-  struct mlt_pacer *pacer = watcher->services->pacer;
-  __typeof__(*watcher->recent) *recent = watcher->recent;
-  struct mlt_saved_state ledger = {0};
-  uint64_t ticket = mlt_pacer_ticket(pacer);
-  memcpy(ledger.scope, watcher->scope, sizeof ledger.scope);
-  bool ok = mlt_engine_save(watcher->engine, &ledger);
-  /* On a clean stop, collectd flushes its writers after its queue has gone. */
-  if (!is_final || !mlt_pacer_drain(pacer, ticket, watcher->stop_deadline)) {
-    if (ok && !is_final &&
-        mlt_pacer_drain(pacer, recent[MLT_MARK_LAG].ticket, 0)) {
-      mlt_saved_state_clear(&recent[0].ledger);
-      memmove(recent, recent + 1, MLT_MARK_LAG * sizeof *recent);
-      recent[MLT_MARK_LAG].ledger =
-          (struct mlt_saved_state){.delivered = ledger.delivered};
-      recent[MLT_MARK_LAG].ticket = ticket;
-      memset(&ledger.delivered, 0, sizeof ledger.delivered);
-    }
-    ok = ok && copy_marks(&ledger, &recent[0].ledger);
+static void check_alerts(struct mlt_worker *worker) {
+  double saved = mlt_mono();
+  while (mlt_engine_check(worker->engine)) {
+    if (mlt_mono() - saved < SAVE_ALERTS_S || worker->is_abandoned)
+      continue;
+    mlt_saver_save_alerts(&worker->saver, worker->engine);
+    saved = mlt_mono();
   }
-  if (ok && !watcher->is_abandoned)
-    mlt_state_writer_publish(watcher->services->state_writer, &ledger);
-  mlt_saved_state_clear(&ledger);
+  if (proceed(worker))
+    mlt_saver_save_poll(&worker->saver, worker->engine);
 }
 
-static bool read_some(struct mlt_watcher *watcher) {
-  return mlt_engine_read(watcher->engine, mlt_now(),
-                         watcher->options->config.all_points ? PACED_READ_BYTES
-                                                             : READ_BYTES);
+static void begin_round(struct mlt_worker *worker, double poll_s) {
+  double interval_s = worker->options->config.interval_s;
+  struct round *last = &worker->round;
+  /* After an overrun, two rounds in the queue would overtake each other. */
+  if (last->is_going || worker->outbox.gauges.len ||
+      mlt_mono() - last->began < interval_s / 2)
+    return;
+  size_t runs = 0;
+  for (size_t state = 0; state < MLT_JOB_STATES; state++)
+    runs += worker->health.runs[state];
+  size_t expected = last->gauges + (runs > last->runs ? runs - last->runs : 0) *
+                                       GAUGES_PER_RUN;
+  /* A round must fit its interval, whatever the rate that was asked for. */
+  double values_per_s = fmax(worker->services->max_values_per_s,
+                             3 * (double)expected / interval_s);
+  worker->round = (struct round){.is_going = true,
+                                 .began = mlt_mono(),
+                                 .poll_s = poll_s,
+                                 .runs = runs,
+                                 .values_per_s = values_per_s};
 }
 
-/* A report must fit its interval, whatever the rate that was asked for. */
-static void report(struct mlt_watcher *watcher, double poll_s) {
-  struct mlt_health_figures health = mlt_engine_health(watcher->engine);
-  double usual_per_s = watcher->sender.values_per_s;
-  size_t expected = watcher->gauges + health.loading * GAUGES_PER_RUN;
-  watcher->sender.values_per_s = fmax(
-      usual_per_s, 3 * (double)expected / watcher->options->config.interval_s);
-  watcher->gauges = 0;
-  mlt_engine_report(watcher->engine);
-  mlt_engine_report_health(watcher->engine, poll_s);
-  watcher->sender.values_per_s = usual_per_s;
-
-  pthread_mutex_lock(&watcher->lock);
-  watcher->hidden = health.hidden;
-  memcpy(watcher->hidden_example, health.hidden_example,
-         sizeof watcher->hidden_example);
-  pthread_mutex_unlock(&watcher->lock);
-}
-
-/* True if there is a backlog, to be read between polls. */
-static bool poll_once(struct mlt_watcher *watcher) {
-  double began = mlt_mono();
-  watcher->log_lines = 0;
-  mlt_engine_scan(watcher->engine, mlt_now());
-  double deadline = mlt_mono() + watcher->options->config.interval_s / 3;
-  bool has_backlog;
+static void poll_once(struct mlt_worker *worker) {
+  double began = mlt_mono(), share_s = worker->options->config.interval_s / 3;
+  worker->log_lines = 0;
+  if (atomic_exchange(&worker->was_hung, false))
+    mlt_engine_note_hang(worker->engine);
+  mlt_engine_scan(worker->engine, mlt_now());
+  double deadline = mlt_mono() + share_s;
   do
-    has_backlog = read_some(watcher);
-  while (has_backlog && proceed(watcher) && mlt_mono() < deadline);
-  if (atomic_exchange(&watcher->was_hung, false))
-    mlt_engine_resume(watcher->engine, mlt_now());
-  /* After an overrun, two reports in the queue would overtake each other. */
-  if (proceed(watcher) && mlt_mono() - watcher->reported >=
-                              watcher->options->config.interval_s / 2) {
-    watcher->reported = mlt_mono();
-    report(watcher, mlt_mono() - began);
-    save(watcher, false);
-  }
-  return has_backlog;
+    worker->has_backlog =
+        mlt_engine_read(worker->engine, mlt_now(), READ_BYTES);
+  while (worker->has_backlog && proceed(worker) && mlt_mono() < deadline);
+  check_alerts(worker);
+  worker->health = mlt_engine_health(worker->engine);
+  worker->has_points = worker->options->config.all_points;
+  begin_round(worker, mlt_mono() - began);
+  /* Even when polls overrun, values get their share of the time. */
+  worker->sender.holds_until = mlt_mono() + share_s;
 }
 
-void *mlt_worker_run(void *context) {
-  struct mlt_watcher *watcher = context;
-  bool has_backlog = false;
-  enter_user(watcher);
-  pthread_mutex_lock(&watcher->lock);
-  while (!watcher->sender.must_stop) {
-    uint64_t asked = watcher->polls_asked;
-    bool is_asked = watcher->polls_done < asked;
-    watcher->is_idle = !is_asked && !has_backlog;
-    if (watcher->is_idle) {
-      pthread_cond_wait(&watcher->changed, &watcher->lock);
+static void send_values(struct mlt_worker *worker) {
+  if (mlt_outbox_is_empty(&worker->outbox) &&
+      !mlt_engine_next_values(worker->engine)) {
+    mlt_engine_report_health(worker->engine, &worker->health,
+                             worker->round.poll_s);
+    worker->round.is_going = false;
+  }
+  worker->sender.values_per_s =
+      fmax(worker->round.values_per_s, worker->services->max_values_per_s);
+  mlt_outbox_send(&worker->outbox, worker->services->pacer,
+                  worker->services->sinks, &worker->sender);
+}
+
+static bool has_values(const struct mlt_worker *worker) {
+  return worker->round.is_going || !mlt_outbox_is_empty(&worker->outbox);
+}
+
+/* One small piece of what there is to do between polls. Reading on would change
+ * what the round reports, so it waits until that is over. */
+static void work_between_polls(struct mlt_worker *worker) {
+  proceed(worker);
+  worker->is_points_turn = !worker->is_points_turn;
+  bool has_other_work = has_values(worker) || worker->has_backlog;
+  /* A round goes first, unless the writers are so slow that it would never end.
+   */
+  bool is_round_fresh =
+      has_values(worker) &&
+      mlt_mono() - worker->round.began < worker->options->config.interval_s;
+  if (worker->has_points && !is_round_fresh &&
+      (worker->is_points_turn || !has_other_work)) {
+    worker->sender.values_per_s = worker->services->max_values_per_s;
+    worker->has_points = mlt_engine_deliver(worker->engine, mlt_now());
+  } else if (has_values(worker)) {
+    send_values(worker);
+  } else {
+    worker->has_backlog =
+        mlt_engine_read(worker->engine, mlt_now(), READ_BYTES);
+    worker->has_points = worker->options->config.all_points;
+  }
+}
+
+/* Under the lock. */
+static void publish_poll(struct mlt_worker *worker, uint64_t asked) {
+  worker->status.polls = asked;
+  worker->status.hidden = worker->health.hidden;
+  memcpy(worker->status.hidden_example, worker->health.hidden_example,
+         sizeof worker->status.hidden_example);
+  worker->sender.is_wanted = worker->polls_asked > asked;
+  pthread_cond_broadcast(&worker->changed);
+}
+
+static void *run(void *context) {
+  struct mlt_worker *worker = context;
+  enter_user(worker);
+  pthread_mutex_lock(&worker->lock);
+  while (!worker->sender.must_stop) {
+    uint64_t asked = worker->polls_asked;
+    bool has_work =
+        has_values(worker) || worker->has_points || worker->has_backlog;
+    bool should_poll = has_work ? mlt_sender_must_give_way(&worker->sender)
+                                : worker->sender.is_wanted;
+    worker->status.is_idle = !should_poll && !has_work;
+    if (worker->status.is_idle) {
+      pthread_cond_wait(&worker->changed, &worker->lock);
       continue;
     }
-    pthread_mutex_unlock(&watcher->lock);
-    has_backlog = is_asked ? poll_once(watcher) : read_some(watcher);
-    pthread_mutex_lock(&watcher->lock);
-    watcher->polls_done = asked;
-    if (is_asked)
-      pthread_cond_broadcast(&watcher->changed);
+    pthread_mutex_unlock(&worker->lock);
+    if (should_poll)
+      poll_once(worker);
+    else
+      work_between_polls(worker);
+    pthread_mutex_lock(&worker->lock);
+    if (should_poll)
+      publish_poll(worker, asked);
   }
-  bool is_stopping = watcher->stop_deadline > 0;
-  pthread_mutex_unlock(&watcher->lock);
-  if (is_stopping && !watcher->is_abandoned)
-    save(watcher, true);
-  pthread_mutex_lock(&watcher->lock);
-  watcher->has_stopped = true;
-  pthread_cond_broadcast(&watcher->changed);
-  pthread_mutex_unlock(&watcher->lock);
+  double deadline = worker->stop_deadline;
+  pthread_mutex_unlock(&worker->lock);
+  if (deadline > 0 && !worker->is_abandoned)
+    mlt_saver_save_last(&worker->saver, worker->engine, deadline);
+  pthread_mutex_lock(&worker->lock);
+  worker->has_stopped = true;
+  pthread_cond_broadcast(&worker->changed);
+  pthread_mutex_unlock(&worker->lock);
   return NULL;
 }
 
-bool mlt_worker_prepare(struct mlt_watcher *watcher) {
-  const struct mlt_state_writer *state_writer = watcher->services->state_writer;
-  watcher->reported = -INFINITY;
-  watcher->output = (struct mlt_output){.context = watcher,
-                                        .gauge = on_gauge,
-                                        .point = on_point,
-                                        .alert = on_alert,
-                                        .traceback = on_traceback,
-                                        .log = on_log,
-                                        .proceed = proceed};
-  watcher->engine =
-      mlt_engine_create(&watcher->options->config, &watcher->output);
-  const struct mlt_saved_state *own =
-      mlt_state_writer_find(state_writer, watcher->scope);
-  const mlt_saved_states *all = mlt_state_writer_loaded(state_writer);
-  bool ok = watcher->engine != NULL;
-  for (size_t i = 0; ok && i < all->len; i++)
-    ok = mlt_engine_restore(watcher->engine, &all->at[i], &all->at[i] == own);
-  for (size_t i = 0; ok && i <= MLT_MARK_LAG; i++)
-    ok = copy_marks(&watcher->recent[i].ledger, own);
-  return ok;
+/* For other threads */
+
+static void free_worker(struct mlt_worker *worker) {
+  mlt_engine_free(worker->engine);
+  mlt_outbox_clear(&worker->outbox);
+  mlt_saver_clear(&worker->saver);
+  pthread_mutex_destroy(&worker->lock);
+  pthread_cond_destroy(&worker->changed);
+  free(worker);
 }
 
-void mlt_worker_clear(struct mlt_watcher *watcher) {
-  mlt_engine_free(watcher->engine);
-  for (size_t i = 0; i <= MLT_MARK_LAG; i++)
-    mlt_saved_state_clear(&watcher->recent[i].ledger);
+struct mlt_worker *mlt_worker_start(const struct mlt_directory_options *options,
+                                    const struct mlt_services *services,
+                                    const char *scope) {
+  struct mlt_worker *worker = calloc(1, sizeof *worker);
+  if (!worker)
+    return NULL;
+  worker->options = options;
+  worker->services = services;
+  worker->sender.interval = DOUBLE_TO_CDTIME_T(options->config.interval_s);
+  worker->status.is_idle = true;
+  worker->round.began = -INFINITY;
+  worker->output = (struct mlt_output){.context = worker,
+                                       .gauge = on_gauge,
+                                       .point = on_point,
+                                       .alert = on_alert,
+                                       .traceback = on_traceback,
+                                       .log = on_log,
+                                       .proceed = proceed};
+  worker->saver.writer = services->state_writer;
+  worker->saver.pacer = services->pacer;
+  sstrncpy(worker->saver.scope, scope, sizeof worker->saver.scope);
+  pthread_mutex_init(&worker->lock, NULL);
+  mlt_cond_init(&worker->changed);
+  worker->engine =
+      mlt_engine_create(&options->config, &worker->output, mlt_process_life);
+  if (worker->engine && mlt_saver_restore(&worker->saver, worker->engine) &&
+      mlt_thread_create(&worker->thread, run, worker, "mltrain poll") == 0)
+    return worker;
+  free_worker(worker);
+  return NULL;
+}
+
+struct mlt_worker_status mlt_worker_poll(struct mlt_worker *worker,
+                                         double deadline) {
+  pthread_mutex_lock(&worker->lock);
+  bool is_overrunning = worker->status.polls < worker->polls_asked;
+  worker->polls_asked++;
+  worker->sender.is_wanted = true;
+  worker->status.is_idle = false;
+  pthread_cond_broadcast(&worker->changed);
+  while (!is_overrunning && worker->status.polls < worker->polls_asked &&
+         mlt_cond_wait(&worker->changed, &worker->lock, deadline))
+    continue;
+  struct mlt_worker_status status = worker->status;
+  pthread_mutex_unlock(&worker->lock);
+  double blocked_since = worker->sender.blocked_since;
+  status.beats = worker->beats + worker->sender.beats;
+  status.blocked_s = blocked_since ? mlt_mono() - blocked_since : 0;
+  return status;
+}
+
+void mlt_worker_note_hang(struct mlt_worker *worker) {
+  worker->was_hung = true;
+}
+
+bool mlt_worker_stop(struct mlt_worker *worker, double deadline) {
+  pthread_mutex_lock(&worker->lock);
+  worker->stop_deadline = deadline;
+  worker->sender.must_stop = true;
+  pthread_cond_broadcast(&worker->changed);
+  /* The worker itself waits for the queue until the deadline. */
+  while (!worker->has_stopped &&
+         mlt_cond_wait(&worker->changed, &worker->lock, deadline + 0.1))
+    continue;
+  bool has_stopped = worker->has_stopped;
+  worker->is_abandoned = !has_stopped;
+  pthread_mutex_unlock(&worker->lock);
+  if (!has_stopped) {
+    pthread_detach(worker->thread);
+    return false;
+  }
+  pthread_join(worker->thread, NULL);
+  free_worker(worker);
+  return true;
 }

@@ -86,6 +86,13 @@ int mlt_reading_load(struct mlt_reading *reading, const char *name,
   char path[PATH_MAX];
   if (name && !mlt_path_join(path, mlt_str(reading->path), name))
     return -ENAMETOOLONG;
+  /* No listing has shown what this is, and merely opening a device can act on
+   * it. What is no regular file counts as missing. */
+  if (name && mlt_root_stat(reading->root, path, &reading->loaded) == 0 &&
+      reading->loaded.type != MLT_REGULAR) {
+    *text = mlt_str("");
+    return -ENOENT;
+  }
   int status =
       mlt_root_load(reading->root, name ? path : reading->path, max_bytes,
                     from_end, reading->buffer, &reading->loaded);

@@ -7,7 +7,7 @@
 struct mlt_checkpoint_info
 mlt_checkpoint_here(const struct mlt_reading *reading);
 
-/* Sets the size and time of the directory at save->path from the files within.
+/* Sets the size and time of the directory at info->path from the files within.
  * `notice`, unless NULL, is told each name directly inside it. */
 int mlt_checkpoint_measure(struct mlt_reading *reading,
                            struct mlt_checkpoint_info *info,

@@ -1,13 +1,11 @@
-/* What formats find in files, and the observer to which they tell it. Formats
- * know no run and the model knows no format: this is all that they share.
- * Whatever an observation points to is borrowed for the call. Times are Unix
+/* The facts that readers find in files, and the observer to which they tell
+ * them. Readers know no run and a job knows no format: this is all that they
+ * share. Whatever a fact points to is borrowed for the call. Times are Unix
  * seconds on the writer's clock, and NaN where the file has none. */
 #ifndef MLT_FACTS_H
 #define MLT_FACTS_H
+#include "base/sizes.h"
 #include "base/traceback.h"
-
-#define MLT_NO_STEP INT64_MIN
-enum { MLT_HOST_SIZE = 80 };
 
 /* Tags and their values */
 
@@ -66,11 +64,13 @@ struct mlt_writer {
   double since; /* when that process was known to exist */
 };
 
+/* Where files disagree about how a job ended, the later in this list wins. */
 enum mlt_outcome {
   MLT_OUTCOME_NONE,
   MLT_OUTCOME_RUNNING,
   MLT_OUTCOME_PAUSED,
   MLT_OUTCOME_FINISHED,
+  MLT_OUTCOME_STOPPED, /* on purpose, but before its end */
   MLT_OUTCOME_FAILED
 };
 
@@ -79,6 +79,7 @@ struct mlt_ending {
   enum mlt_outcome outcome;
   int64_t step;
   double time;
+  int64_t planned_steps; /* 0 if unknown */
 };
 
 /* Checkpoints */
@@ -91,17 +92,26 @@ struct mlt_metric {
 enum mlt_completeness {
   MLT_PARTIAL,
   MLT_COMPLETE,
-  MLT_COMPLETE_IF_REFERENCED,          /* once a link names it */
-  MLT_COMPLETE_IF_REFERENCED_OR_QUIET, /* or, where nothing links, once it rests
-                                        */
-  MLT_COMPLETE_IF_QUIET,
+  MLT_COMPLETE_IF_REFERENCED, /* once another file names it */
+  /* Likewise; or, in a job whose rows name no checkpoints, as the next. */
+  MLT_COMPLETE_IF_REFERENCED_OR_QUIET,
+  MLT_COMPLETE_IF_QUIET, /* once it has stopped changing */
 };
 
+/* How a checkpoint's metrics are found among the job's points. */
 enum mlt_lookup {
-  MLT_LOOKUP_NONE,  /* it brings its own metrics, or waits for a link */
+  MLT_LOOKUP_NONE,  /* it brings its own, or waits for a reference */
   MLT_LOOKUP_STEP,  /* the points at row_step */
-  MLT_LOOKUP_EPOCH, /* likewise, of Keras's epoch_* tags alone */
+  MLT_LOOKUP_EPOCH, /* likewise, but only of its epoch_tags */
   MLT_LOOKUP_TIME,  /* `step` may only count saves: `time` must confirm it */
+};
+
+/* The tags whose steps count epochs, in a job whose other tags count batches.
+ */
+struct mlt_epoch_tags {
+  const char *prefix; /* they have it, and the metrics' names do not */
+  const char *evaluation_prefix; /* for the metrics of an evaluation run */
+  const char *step_tag;          /* the one that tells the current epoch */
 };
 
 /* The producer's own idea of the best: a checkpoint, a metric, or both. */
@@ -114,6 +124,7 @@ struct mlt_checkpoint_info {
   const char *path; /* below the root */
   enum mlt_completeness completeness;
   enum mlt_lookup lookup;
+  const struct mlt_epoch_tags *epoch_tags; /* static; for MLT_LOOKUP_EPOCH */
   int64_t step, row_step;
   double time;
   uint64_t bytes;
@@ -128,7 +139,7 @@ struct mlt_checkpoint_info {
 struct mlt_reference {
   const char *name;
   int64_t step;
-  const struct mlt_metric *metrics; /* NULL: join the points at `step` */
+  const struct mlt_metric *metrics; /* NULL: look up the points at `step` */
   size_t metric_count;
 };
 
@@ -219,7 +230,11 @@ struct mlt_observer {
   void (*trial)(struct mlt_observer *, const struct mlt_trial *);
   /* An exception, or where the writer now stands. Held if it is kept. */
   void (*traceback)(struct mlt_observer *, struct mlt_traceback *);
-  void (*cell)(struct mlt_observer *, const struct mlt_sampler_reading *);
+  void (*sampler)(struct mlt_observer *, const struct mlt_sampler_reading *);
   void (*debug)(struct mlt_observer *, const struct mlt_debug_record *);
 };
+
+/* Drops every fact. An observer that wants only a few starts as a copy of it.
+ */
+extern const struct mlt_observer mlt_deaf_observer;
 #endif

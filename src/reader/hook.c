@@ -49,8 +49,9 @@ static struct mlt_writer writer_in_name(struct mlt_str name) {
   return writer;
 }
 
-static bool matches(struct mlt_str name, enum mlt_file_type type) {
-  return type != MLT_DIRECTORY && writer_in_name(name).pid > 0;
+static enum mlt_match match(struct mlt_entry *entry) {
+  return mlt_yes_if(mlt_entry_is_file(entry) &&
+                    writer_in_name(entry->name).pid > 0);
 }
 
 /* `key` is what follows "frames/[]". A frame is [file, line, function, code].
@@ -161,14 +162,16 @@ static double time_or(const struct mlt_json_item *item, double otherwise) {
 }
 
 static int take_state(struct snapshot *snapshot, struct mlt_str state) {
-  snapshot->outcome = mlt_str_is(state, "finished") ? MLT_OUTCOME_FINISHED
-                      : mlt_str_is(state, "failed") ? MLT_OUTCOME_FAILED
-                                                    : MLT_OUTCOME_RUNNING;
-  if (snapshot->outcome != MLT_OUTCOME_RUNNING || !state.len ||
-      mlt_str_is(state, "running"))
-    return 0;
-  return mlt_refuse(snapshot->reading,
-                    "its state is not running, finished or failed");
+  if (mlt_str_is(state, "finished"))
+    snapshot->outcome = MLT_OUTCOME_FINISHED;
+  else if (mlt_str_is(state, "stopped"))
+    snapshot->outcome = MLT_OUTCOME_STOPPED;
+  else if (mlt_str_is(state, "failed"))
+    snapshot->outcome = MLT_OUTCOME_FAILED;
+  else if (state.len && !mlt_str_is(state, "running"))
+    return mlt_refuse(snapshot->reading,
+                      "its state is not running, finished, stopped or failed");
+  return 0;
 }
 
 static int visit(void *context, const struct mlt_json_item *item) {
@@ -242,9 +245,9 @@ static int read_snapshot(struct mlt_reading *reading,
   observer->writer(observer, &snapshot.writer);
   /* The job's writers may flush a little after its last snapshot. */
   observer->ending(observer, &(struct mlt_ending){snapshot.outcome, MLT_NO_STEP,
-                                                  snapshot.time + 5});
+                                                  snapshot.time + 5, 0});
   for (size_t i = 0; i < snapshot.cells.len; i++)
-    observer->cell(observer, &snapshot.cells.at[i]);
+    observer->sampler(observer, &snapshot.cells.at[i]);
   if (snapshot.exception)
     status = observe_stack(&snapshot, MLT_CAUSE_EXCEPTION, &snapshot.raised,
                            snapshot.exception);
@@ -257,9 +260,10 @@ static int read_snapshot(struct mlt_reading *reading,
 
 const struct mlt_reader mlt_reader_snapshot = {
     .name = "job snapshot",
-    .framing = MLT_DOCUMENT,
+    .purpose = MLT_PURPOSE_STATUS,
+    .framing = MLT_FRAMING_DOCUMENT,
     .max_bytes = 8 << 20,
-    .matches = matches,
+    .match = match,
     .read = read_snapshot,
     .writer_in_name = writer_in_name,
 };

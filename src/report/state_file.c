@@ -47,7 +47,7 @@ static int take_position(struct mlt_saved_position *position,
   if (mlt_str_is(key, "identity"))
     return take_hex(item, &position->position.identity);
   if (mlt_str_is(key, "position"))
-    position->position.position = (uint64_t)whole;
+    position->position.record = (uint64_t)whole;
   else if (mlt_str_is(key, "count"))
     position->position.count = (uint64_t)whole;
   else if (mlt_str_is(key, "time"))
@@ -65,7 +65,7 @@ static int take_open(struct mlt_open_alert *open, struct mlt_str key,
     return take_name(item, open->alert, sizeof open->alert);
   int64_t severity;
   if (mlt_str_is(key, "severity") && mlt_json_integer(item, &severity))
-    open->severity = severity >= 2 ? 2 : severity >= 1;
+    open->severity = (int)MLT_MAX(0, MLT_MIN(severity, 2));
   return 0;
 }
 
@@ -77,6 +77,9 @@ static int take_in_state(struct mlt_saved_state *saved, struct mlt_str path,
   if (mlt_str_starts(path, "marks/[]/") && saved->delivered.len)
     return take_position(&saved->delivered.at[saved->delivered.len - 1],
                          mlt_str_base(path), item);
+  if (mlt_str_starts(path, "checked/[]/") && saved->checked.len)
+    return take_position(&saved->checked.at[saved->checked.len - 1],
+                         mlt_str_base(path), item);
   if (mlt_str_starts(path, "open/[]/") && saved->open.len)
     return take_open(&saved->open.at[saved->open.len - 1], mlt_str_base(path),
                      item);
@@ -84,6 +87,8 @@ static int take_in_state(struct mlt_saved_state *saved, struct mlt_str path,
     saved->time = finite_or_zero(mlt_json_number(item));
   } else if (mlt_str_is(path, "marks/[]")) {
     pushed = MLT_PUSH(saved->delivered, (struct mlt_saved_position){0});
+  } else if (mlt_str_is(path, "checked/[]")) {
+    pushed = MLT_PUSH(saved->checked, (struct mlt_saved_position){0});
   } else if (mlt_str_is(path, "open/[]")) {
     pushed = MLT_PUSH(saved->open, (struct mlt_open_alert){0});
   } else if (mlt_str_is(path, "acknowledged/[]")) {
@@ -156,21 +161,26 @@ int mlt_state_load(const char *path, mlt_saved_states *states,
   return status;
 }
 
-/* Every string is a safe name, so none needs escaping. Ids are strings because
- * many JSON tools round numbers above 2^53. */
-static void print_state(FILE *out, const struct mlt_saved_state *saved) {
-  fprintf(out, "\n {\"scope\": \"%s\", \"time\": %.3f,\n  \"marks\": [",
-          saved->scope, saved->time);
-  for (size_t i = 0; i < saved->delivered.len; i++) {
-    const struct mlt_position *position = &saved->delivered.at[i].position;
+/* Ids are strings because many JSON tools round numbers above 2^53. */
+static void print_positions(FILE *out, const mlt_saved_positions *positions) {
+  for (size_t i = 0; i < positions->len; i++) {
+    const struct mlt_position *position = &positions->at[i].position;
     fprintf(out,
             "%s\n   {\"file\": \"%016" PRIx64 "\", \"identity\": \"%016" PRIx64
             "\", \"position\": %" PRIu64 ", \"count\": %" PRIu64
             ", \"time\": %.17g}",
-            i ? "," : "", saved->delivered.at[i].file, position->identity,
-            position->position, position->count,
-            finite_or_zero(position->time));
+            i ? "," : "", positions->at[i].file, position->identity,
+            position->record, position->count, finite_or_zero(position->time));
   }
+}
+
+/* Every string is a safe name, so none needs escaping. */
+static void print_state(FILE *out, const struct mlt_saved_state *saved) {
+  fprintf(out, "\n {\"scope\": \"%s\", \"time\": %.3f,\n  \"marks\": [",
+          saved->scope, saved->time);
+  print_positions(out, &saved->delivered);
+  fputs("],\n  \"checked\": [", out);
+  print_positions(out, &saved->checked);
   fputs("],\n  \"open\": [", out);
   for (size_t i = 0; i < saved->open.len; i++) {
     const struct mlt_open_alert *open = &saved->open.at[i];

@@ -1,4 +1,4 @@
-/* The state file: ledgers as versioned JSON. docs/architecture.md has the
+/* The state file: saved states as versioned JSON. docs/operations.md has the
  * format, which every later release must be able to read. */
 #ifndef MLT_STATE_H
 #define MLT_STATE_H
@@ -11,7 +11,7 @@ enum { MLT_STATE_VERSION = 1 };
 
 typedef MLT_ARRAY(struct mlt_saved_state) mlt_saved_states;
 
-/* On failure these leave `ledgers` empty, and the cause in `why`. A file from
+/* On failure these leave `states` empty, and the cause in `why`. A file from
  * a newer release gives -EPROTO, and a damaged one -EBADMSG. */
 int mlt_state_parse(struct mlt_str text, mlt_saved_states *states,
                     char why[MLT_WHY_SIZE]);

@@ -1,44 +1,59 @@
 #include "stats/gaps.h"
 
-/* Gaps count as known once a job has run for this many times After: long
- * enough to have shown its evaluation pauses. */
-enum { KNOWN_AFTERS = 36, KNOWN_COUNT = 10, UNKNOWN_FACTOR = 3 };
-enum { PERIOD_S = 86400, PERIOD_GAPS = 20 };
-/* A gap that raised an alarm may have been a hang, so it excuses only its
- * like. If it comes again it is within the timeout, and becomes usual. */
-#define ODD_FACTOR 1.5
+enum {
+  /* Until a job has run for this many times After, with this many gaps, it may
+   * not have shown its evaluation pauses. It then gets a longer timeout. */
+  KNOWN_AFTERS = 36,
+  KNOWN_COUNT = 10,
+  NEW_JOB_FACTOR = 3,
+  /* A period lasts a day, and at least this many of its longest gap. */
+  PERIOD_S = 86400,
+  PERIOD_GAPS = 20,
+};
+/* A gap beyond the timeout may have been a hang, so it raises the timeout only
+ * a little above itself. If it comes again, it is then a usual one. */
+#define UNUSUAL_FACTOR 1.5
 
-double mlt_gaps_excused(const struct mlt_gaps *gaps,
-                        const struct mlt_alert_settings *rule) {
-  return MLT_MAX(rule->factor * MLT_MAX(gaps->usual[0], gaps->usual[1]),
-                 ODD_FACTOR * MLT_MAX(gaps->odd[0], gaps->odd[1]));
+double mlt_gaps_longest_usual(const struct mlt_gaps *gaps) {
+  return MLT_MAX(gaps->usual[0], gaps->usual[1]);
 }
 
 double mlt_gaps_timeout(const struct mlt_gaps *gaps,
-                        const struct mlt_alert_settings *rule) {
+                        const struct mlt_alert_settings *stall) {
   bool are_known = gaps->count >= KNOWN_COUNT &&
-                   gaps->total_s >= KNOWN_AFTERS * rule->after_s;
-  double least = rule->after_s * (are_known ? 1 : UNKNOWN_FACTOR);
-  double excused = mlt_gaps_excused(gaps, rule);
-  return MLT_MAX(least, excused);
+                   gaps->total_s >= KNOWN_AFTERS * stall->after_s;
+  double least_s = stall->after_s * (are_known ? 1 : NEW_JOB_FACTOR);
+  double by_usual_s = stall->factor * mlt_gaps_longest_usual(gaps);
+  double by_unusual_s =
+      UNUSUAL_FACTOR * MLT_MAX(gaps->unusual[0], gaps->unusual[1]);
+  return MLT_MAX(least_s, MLT_MAX(by_usual_s, by_unusual_s));
 }
 
-void mlt_gaps_add(struct mlt_gaps *gaps, const struct mlt_alert_settings *rule,
-                  double gap_s) {
+double mlt_gaps_first_timeout(const struct mlt_alert_settings *stall,
+                              double first_wait_s) {
+  return MLT_MAX(NEW_JOB_FACTOR * stall->after_s,
+                 stall->factor * first_wait_s);
+}
+
+static void begin_period(struct mlt_gaps *gaps) {
+  gaps->usual[1] = gaps->usual[0];
+  gaps->unusual[1] = gaps->unusual[0];
+  gaps->usual[0] = gaps->unusual[0] = gaps->period_s = 0;
+}
+
+void mlt_gaps_add(struct mlt_gaps *gaps, const struct mlt_alert_settings *stall,
+                  double gap_s, double allowed_s) {
   if (gap_s > gaps->usual[0]) {
-    /* The first is the wait for the first step, which raises no alarm. */
-    double *longest = !gaps->count || gap_s <= mlt_gaps_timeout(gaps, rule)
-                          ? gaps->usual
-                          : gaps->odd;
-    *longest = MLT_MAX(*longest, gap_s);
+    if (gap_s <= allowed_s || gap_s <= mlt_gaps_timeout(gaps, stall))
+      gaps->usual[0] = gap_s;
+    else
+      gaps->unusual[0] = MLT_MAX(gaps->unusual[0], gap_s);
   }
-  gaps->count += gaps->count < KNOWN_COUNT;
+  if (gaps->count < KNOWN_COUNT)
+    gaps->count++;
   gaps->total_s += gap_s;
   gaps->period_s += gap_s;
   if (gaps->period_s > PERIOD_S &&
-      gaps->period_s > PERIOD_GAPS * MLT_MAX(gaps->usual[0], gaps->odd[0])) {
-    gaps->usual[1] = gaps->usual[0];
-    gaps->odd[1] = gaps->odd[0];
-    gaps->usual[0] = gaps->odd[0] = gaps->period_s = 0;
-  }
+      gaps->period_s > PERIOD_GAPS * MLT_MAX(gaps->usual[0], gaps->unusual[0]))
+    begin_period(gaps);
 }

@@ -1,21 +1,27 @@
-/* How long a job usually goes without writing, and so when it has stalled. */
+/* How long a job usually goes without writing, and so how long a silence must
+ * be to count as a stall. */
 #ifndef MLT_GAPS_H
 #define MLT_GAPS_H
-#include "config/directory.h"
+#include "config/alerts.h"
 
-/* All zeros knows nothing. Each pair is this period and the one before. */
+/* The longest gaps, in this period of a day or more and in the one before. All
+ * zeros knows nothing. */
 struct mlt_gaps {
-  double usual[2]; /* the longest that was within the timeout of its day */
-  double odd[2];   /* the longest that was not */
+  double usual[2];   /* of those that were within the timeout */
+  double unusual[2]; /* of those that were not, and may have been hangs */
   double period_s, total_s;
   uint32_t count;
 };
 
-void mlt_gaps_add(struct mlt_gaps *gaps, const struct mlt_alert_settings *rule,
-                  double gap_s);
-/* The silence that the gaps alone would excuse. */
-double mlt_gaps_excused(const struct mlt_gaps *gaps,
-                        const struct mlt_alert_settings *rule);
+/* A gap is usual if it is within the timeout, or within `allowed_s`. */
+void mlt_gaps_add(struct mlt_gaps *gaps, const struct mlt_alert_settings *stall,
+                  double gap_s, double allowed_s);
+double mlt_gaps_longest_usual(const struct mlt_gaps *gaps);
 double mlt_gaps_timeout(const struct mlt_gaps *gaps,
-                        const struct mlt_alert_settings *rule);
+                        const struct mlt_alert_settings *stall);
+/* The timeout of a process that has not yet logged two steps, and whose first
+ * came after `first_wait_s`. A job that logs once an hour shows it by that wait;
+ * but most of it may have been start-up, so it counts for nothing later. */
+double mlt_gaps_first_timeout(const struct mlt_alert_settings *stall,
+                              double first_wait_s);
 #endif

@@ -7,18 +7,18 @@ enum { MAX_SAMPLERS = 1024, MAX_SAMPLER_BYTES = 4 << 20, MAX_KEY = 1024 };
 /* What one process has added so far. */
 struct mlt_process_counts {
   struct mlt_process_counts *next;
-  uint32_t source;
+  uint32_t file;
   double num, sum, sum_squares, counts[];
 };
 
 /* Name and labels, each terminated. Returns the length, or 0 if too long. */
 static size_t key_of(char key[MAX_KEY],
-                     const struct mlt_sampler_reading *cell) {
+                     const struct mlt_sampler_reading *reading) {
   size_t len = 0;
-  for (size_t i = 0; i <= 2 * cell->label_count; i++) {
-    const char *part = i == 0  ? cell->name
-                       : i % 2 ? cell->labels[i / 2].key
-                               : cell->labels[i / 2 - 1].value;
+  for (size_t i = 0; i <= 2 * reading->label_count; i++) {
+    const char *part = i == 0  ? reading->name
+                       : i % 2 ? reading->labels[i / 2].key
+                               : reading->labels[i / 2 - 1].value;
     size_t size = strlen(part) + 1;
     if (size > MAX_KEY - len)
       return 0;
@@ -28,32 +28,33 @@ static size_t key_of(char key[MAX_KEY],
   return len;
 }
 
-static struct mlt_job_sampler *build(struct mlt_arena *arena,
-                                     struct mlt_str key,
-                                     const struct mlt_sampler_reading *cell) {
+static struct mlt_job_sampler *
+build(struct mlt_arena *arena, struct mlt_str key,
+      const struct mlt_sampler_reading *reading) {
   struct mlt_job_sampler *sampler = mlt_arena_zeroed(arena, 1, sizeof *sampler);
   const char *part = mlt_arena_text(arena, key);
   char *text = mlt_arena_text(arena, key);
   struct mlt_label *labels =
-      mlt_arena_zeroed(arena, cell->label_count, sizeof *labels);
-  double *numbers = mlt_arena_zeroed(arena, 3 * cell->len, sizeof *numbers);
+      mlt_arena_zeroed(arena, reading->label_count, sizeof *labels);
+  double *numbers = mlt_arena_zeroed(arena, 3 * reading->len, sizeof *numbers);
   if (!sampler || !part || !text || !labels || !numbers)
     return NULL;
   sampler->arena = arena;
   sampler->series_text = text;
-  sampler->counts = numbers + cell->len;
-  sampler->recent = numbers + 2 * cell->len;
+  sampler->counts = numbers + reading->len;
+  sampler->recent = numbers + 2 * reading->len;
   sampler->total = (struct mlt_sampler_reading){
       .name = part,
       .labels = labels,
-      .label_count = cell->label_count,
-      .min = cell->min,
-      .max = cell->max,
-      .limits = memcpy(numbers, cell->limits, cell->len * sizeof *numbers),
+      .label_count = reading->label_count,
+      .min = reading->min,
+      .max = reading->max,
+      .limits =
+          memcpy(numbers, reading->limits, reading->len * sizeof *numbers),
       .counts = sampler->counts,
-      .len = cell->len};
+      .len = reading->len};
   text = strchr(text, '\0');
-  for (size_t i = 0; i < cell->label_count; i++) {
+  for (size_t i = 0; i < reading->label_count; i++) {
     labels[i].key = part = strchr(part, '\0') + 1;
     labels[i].value = part = strchr(part, '\0') + 1;
     text = stpcpy(stpcpy(text, "/"), part);
@@ -67,15 +68,16 @@ static void free_sampler(struct mlt_job_sampler *sampler) {
 
 static struct mlt_job_sampler *
 sampler_of(struct mlt_job_sampler **job_samplers,
-           const struct mlt_sampler_reading *cell) {
+           const struct mlt_sampler_reading *reading) {
   char key[MAX_KEY];
-  size_t len = key_of(key, cell);
-  if (!len || cell->len > MLT_MAX_BUCKETS)
+  size_t len = key_of(key, reading);
+  if (!len || reading->len > MLT_MAX_BUCKETS)
     return NULL;
   struct mlt_job_sampler *sampler;
   HASH_FIND(hh, *job_samplers, key, len, sampler);
-  if (sampler && sampler->total.len == cell->len &&
-      !memcmp(sampler->total.limits, cell->limits, cell->len * sizeof(double)))
+  if (sampler && sampler->total.len == reading->len &&
+      !memcmp(sampler->total.limits, reading->limits,
+              reading->len * sizeof(double)))
     return sampler;
   if (sampler) { /* the job came back with other buckets */
     HASH_DEL(*job_samplers, sampler);
@@ -84,7 +86,7 @@ sampler_of(struct mlt_job_sampler **job_samplers,
   if (HASH_COUNT(*job_samplers) == MAX_SAMPLERS)
     return NULL;
   struct mlt_arena *arena = mlt_arena_create(MAX_SAMPLER_BYTES);
-  sampler = arena ? build(arena, (struct mlt_str){key, len}, cell) : NULL;
+  sampler = arena ? build(arena, (struct mlt_str){key, len}, reading) : NULL;
   if (sampler)
     HASH_ADD_KEYPTR(hh, *job_samplers, sampler->total.name, len, sampler);
   if (sampler && MLT_ADDED(sampler))
@@ -94,25 +96,26 @@ sampler_of(struct mlt_job_sampler **job_samplers,
 }
 
 bool mlt_job_samplers_update(struct mlt_job_sampler **job_samplers,
-                             uint32_t source,
-                             const struct mlt_sampler_reading *cell) {
-  struct mlt_job_sampler *sampler = sampler_of(job_samplers, cell);
+                             uint32_t file,
+                             const struct mlt_sampler_reading *reading) {
+  struct mlt_job_sampler *sampler = sampler_of(job_samplers, reading);
   if (!sampler)
     return false;
-  size_t size = sizeof(struct mlt_process_counts) + cell->len * sizeof(double);
-  struct mlt_process_counts *share;
-  LL_SEARCH_SCALAR(sampler->shares, share, source, source);
-  if (!share) {
-    if (!(share = mlt_arena_zeroed(sampler->arena, 1, size)))
+  size_t size =
+      sizeof(struct mlt_process_counts) + reading->len * sizeof(double);
+  struct mlt_process_counts *process;
+  LL_SEARCH_SCALAR(sampler->processes, process, file, file);
+  if (!process) {
+    if (!(process = mlt_arena_zeroed(sampler->arena, 1, size)))
       return false;
-    share->source = source;
-    LL_PREPEND(sampler->shares, share);
+    process->file = file;
+    LL_PREPEND(sampler->processes, process);
   }
-  if (cell->num < share->num) { /* a new process with the old pid */
-    share->num = share->sum = share->sum_squares = 0;
-    memset(share->counts, 0, cell->len * sizeof(double));
+  if (reading->num < process->num) { /* a new process with the old pid */
+    process->num = process->sum = process->sum_squares = 0;
+    memset(process->counts, 0, reading->len * sizeof(double));
   }
-  double added = cell->num - share->num;
+  double added = reading->num - process->num;
   if (added == 0)
     return true;
 
@@ -122,22 +125,22 @@ bool mlt_job_samplers_update(struct mlt_job_sampler **job_samplers,
   sampler->recent_num = sampler->recent_num * kept + added;
   sampler->recent_sum =
       (isfinite(sampler->recent_sum) ? sampler->recent_sum * kept : 0) +
-      (cell->sum - share->sum);
-  for (size_t i = 0; i < cell->len; i++) {
-    double more = fmax(cell->counts[i] - share->counts[i], 0);
+      (reading->sum - process->sum);
+  for (size_t i = 0; i < reading->len; i++) {
+    double more = fmax(reading->counts[i] - process->counts[i], 0);
     sampler->counts[i] += more;
     sampler->recent[i] = sampler->recent[i] * kept + more;
-    share->counts[i] = cell->counts[i];
+    process->counts[i] = reading->counts[i];
   }
   struct mlt_sampler_reading *total = &sampler->total;
-  total->min = total->num ? fmin(total->min, cell->min) : cell->min;
-  total->max = total->num ? fmax(total->max, cell->max) : cell->max;
+  total->min = total->num ? fmin(total->min, reading->min) : reading->min;
+  total->max = total->num ? fmax(total->max, reading->max) : reading->max;
   total->num += added;
-  total->sum += cell->sum - share->sum;
-  total->sum_squares += cell->sum_squares - share->sum_squares;
-  share->num = cell->num;
-  share->sum = cell->sum;
-  share->sum_squares = cell->sum_squares;
+  total->sum += reading->sum - process->sum;
+  total->sum_squares += reading->sum_squares - process->sum_squares;
+  process->num = reading->num;
+  process->sum = reading->sum;
+  process->sum_squares = reading->sum_squares;
   return true;
 }
 
@@ -145,19 +148,17 @@ void mlt_job_samplers_clear(struct mlt_job_sampler **job_samplers) {
   MLT_CLEAR(*job_samplers, free_sampler);
 }
 
-void mlt_tally_report(const struct mlt_job_sampler *sampler,
-                      const struct mlt_context *context, const char *run) {
-  struct mlt_sampler_reading cell = sampler->total;
+struct mlt_recent_figures
+mlt_job_sampler_recent(const struct mlt_job_sampler *sampler) {
+  struct mlt_sampler_reading reading = sampler->total;
   struct mlt_bucket buckets[MLT_MAX_BUCKETS];
-  for (size_t i = 0; i < cell.len; i++)
-    buckets[i] =
-        (struct mlt_bucket){i ? fmax(cell.limits[i - 1], cell.min) : cell.min,
-                            fmin(cell.limits[i], cell.max), sampler->recent[i]};
-  struct mlt_recent_figures summary = {
+  for (size_t i = 0; i < reading.len; i++)
+    buckets[i] = (struct mlt_bucket){
+        i ? fmax(reading.limits[i - 1], reading.min) : reading.min,
+        fmin(reading.limits[i], reading.max), sampler->recent[i]};
+  return (struct mlt_recent_figures){
       sampler->recent_sum / sampler->recent_num,
-      mlt_buckets_quantile(buckets, cell.len, 0.5),
-      mlt_buckets_quantile(buckets, cell.len, 0.95),
-      mlt_buckets_quantile(buckets, cell.len, 0.99)};
-  cell.name = sampler->series_text;
-  mlt_cell_report(&cell, &summary, context, run);
+      mlt_buckets_quantile(buckets, reading.len, 0.5),
+      mlt_buckets_quantile(buckets, reading.len, 0.95),
+      mlt_buckets_quantile(buckets, reading.len, 0.99)};
 }

@@ -27,13 +27,9 @@ struct mlt_sampler {
 bool mlt_sampler_add(struct mlt_sampler **sampler,
                      const struct mlt_sampler_config *config, double value);
 void mlt_sampler_free(struct mlt_sampler *sampler);
-void mlt_sampler_report(struct mlt_sampler *sampler,
-                        const struct mlt_context *context, const char *run);
-
-/* Dispatches the mltrain_sampler series of any sampler. */
-void mlt_cell_report(const struct mlt_sampler_reading *cell,
-                     const struct mlt_recent_figures *summary,
-                     const struct mlt_context *context, const char *run);
+/* The result points into the sampler. */
+struct mlt_sampler_reading mlt_sampler_read(struct mlt_sampler *sampler,
+                                            struct mlt_recent_figures *recent);
 
 /* Interpolates within the bucket where the share `q` is reached. */
 double mlt_buckets_quantile(const struct mlt_bucket *buckets, size_t len,

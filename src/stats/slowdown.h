@@ -3,7 +3,9 @@
  * a heavy tail nor an evaluation pause counts as a slowdown. */
 #ifndef MLT_SLOWDOWN_H
 #define MLT_SLOWDOWN_H
-#include "config/directory.h"
+#include "config/alerts.h"
+
+#include <stdint.h>
 
 enum { MLT_LEARNING_BLOCKS = 5 };
 

@@ -2,150 +2,175 @@
 
 #include <math.h>
 
-/* A first point that is later still has a clock of its own. */
-enum { LONGEST_WAIT_S = 86400 };
+/* A first point that is later still is on another clock than the header. */
+enum { LONGEST_FIRST_WAIT_S = 86400 };
 
-double mlt_progress_step_s(const struct mlt_steps *progress) {
+double mlt_steps_seconds_each(const struct mlt_steps *steps) {
   float pace[MLT_PACE_STEPS];
-  memcpy(pace, progress->pace, sizeof pace);
-  size_t len = MLT_MIN(progress->paces, (uint32_t)MLT_PACE_STEPS);
+  memcpy(pace, steps->pace, sizeof pace);
+  size_t len = MLT_MIN(steps->paces, (uint32_t)MLT_PACE_STEPS);
   return len ? mlt_median(pace, len) : NAN;
 }
 
-double mlt_progress_goodput(const struct mlt_steps *progress, double idle_s) {
-  double wall_s = progress->time - progress->first_time + idle_s;
-  return wall_s > 0 && progress->kept_steps + progress->redone_steps > 0
-             ? fmin(progress->kept_s / wall_s, 1)
-             : NAN;
+double mlt_steps_goodput(const struct mlt_steps *steps, double idle_s) {
+  double wall_s = steps->time - steps->first_time + idle_s;
+  if (wall_s > 0 && steps->kept_steps + steps->redone_steps > 0)
+    return fmin(steps->kept_s / wall_s, 1);
+  return NAN;
 }
 
-static void time_steps(struct mlt_steps *progress,
-                       const struct mlt_config *config, double steps,
+static void learn_gap(struct mlt_steps *steps,
+                      const struct mlt_alert_settings *stall, double gap_s) {
+  /* With nothing to compare it with, the first gap is taken as usual. */
+  double allowed_s = steps->gaps.count ? 0 : INFINITY;
+  mlt_gaps_add(&steps->gaps, stall, gap_s, allowed_s);
+  steps->longest_recent_gap_s = MLT_MAX(steps->longest_recent_gap_s, gap_s);
+  steps->has_second_step = true;
+}
+
+/* `count` steps took `elapsed_s`. The file may state the time of each. */
+static void time_steps(struct mlt_steps *steps,
+                       const struct mlt_steps_settings *settings, double count,
                        double elapsed_s, double stated_s) {
-  const struct mlt_alert_settings *stall = &config->alerts[MLT_ALERT_STALL];
-  double step_s = stated_s > 0 ? stated_s : elapsed_s / steps;
+  const struct mlt_alert_settings *stall = settings->stall;
+  double step_s = stated_s > 0 ? stated_s : elapsed_s / count;
   if (!(elapsed_s >= 0 && step_s >= 0 && step_s < 1e9))
     return;
   /* A hang that ended was not spent on steps. */
-  bool was_hang = progress->paces && elapsed_s > stall->after_s &&
-                  elapsed_s > mlt_gaps_timeout(&progress->gaps, stall);
-  progress->kept_s +=
-      was_hang ? fmin(steps * mlt_progress_step_s(progress), elapsed_s)
-               : elapsed_s;
-  progress->kept_steps += steps;
+  bool was_hang = steps->paces && elapsed_s > stall->after_s &&
+                  elapsed_s > mlt_gaps_timeout(&steps->gaps, stall);
+  if (was_hang)
+    steps->kept_s += fmin(count * mlt_steps_seconds_each(steps), elapsed_s);
+  else
+    steps->kept_s += elapsed_s;
+  steps->kept_steps += count;
   if (step_s == 0)
     return;
   /* Where the step states its time, the rest was a pause between steps. */
-  mlt_gaps_add(&progress->gaps, stall,
-               stated_s > 0 ? fmin(elapsed_s, 2 * stated_s * steps)
-                            : elapsed_s);
-  progress->pace[progress->paces++ % MLT_PACE_STEPS] = (float)step_s;
-  progress->lacked_memory |= !mlt_sampler_add(
-      &progress->sampler, &config->samplers.at[MLT_SAMPLER_STEP], step_s);
-  mlt_slowdown_add(&progress->slowdown, &config->alerts[MLT_ALERT_SLOWDOWN],
-                   step_s, step_s * steps);
+  if (elapsed_s > 0)
+    learn_gap(steps, stall,
+              stated_s > 0 ? fmin(elapsed_s, 2 * stated_s * count) : elapsed_s);
+  steps->pace[steps->paces++ % MLT_PACE_STEPS] = (float)step_s;
+  if (!mlt_sampler_add(&steps->sampler, settings->sampler, step_s))
+    steps->lacked_memory = true;
+  mlt_slowdown_add(&steps->slowdown, settings->slowdown, step_s,
+                   step_s * count);
 }
 
-static void restart(struct mlt_steps *progress,
-                    const struct mlt_step_update *tick, bool is_new_process) {
-  progress->restarts++;
-  if (tick->step <= progress->step) {
-    double redone = (double)progress->step - (double)tick->step + 1;
-    double lost = fmin(redone, progress->kept_steps);
-    progress->redone_steps += redone;
+static void note_relaunch(struct mlt_steps *steps, double time) {
+  __typeof__(steps->restarts_without_progress) *times =
+      &steps->restarts_without_progress;
+  steps->has_second_step = false;
+  if (!isfinite(time))
+    return;
+  if (times->len == MLT_MAX_COUNT) {
+    times->len--;
+    memmove(times->at, times->at + 1, times->len * sizeof *times->at);
+  }
+  if (!MLT_PUSH(*times, time))
+    steps->lacked_memory = true;
+}
+
+static void restart(struct mlt_steps *steps,
+                    const struct mlt_step_update *update, bool is_new_process) {
+  steps->restarts++;
+  if (update->step <= steps->step) {
+    double redone = (double)steps->step - (double)update->step + 1;
+    double lost = fmin(redone, steps->kept_steps);
+    steps->redone_steps += redone;
     if (lost > 0)
-      progress->kept_s -= progress->kept_s * lost / progress->kept_steps;
-    progress->kept_steps -= lost;
+      steps->kept_s -= steps->kept_s * lost / steps->kept_steps;
+    steps->kept_steps -= lost;
   }
-  if (tick->step <= progress->first_step) /* from scratch: a new phase */
-    progress->slowdown = (struct mlt_slowdown){0};
+  if (update->step <= steps->first_step) /* from scratch: a new phase */
+    steps->slowdown = (struct mlt_slowdown){0};
   /* One process that counts from 0 each epoch is no crash loop. */
-  if (is_new_process && isfinite(tick->time)) {
-    __typeof__(progress->vain_starts) *starts = &progress->vain_starts;
-    if (starts->len == MLT_MAX_COUNT)
-      memmove(starts->at, starts->at + 1, --starts->len * sizeof *starts->at);
-    progress->lacked_memory |= !MLT_PUSH(*starts, tick->time);
-  }
-  progress->dated_step = MLT_NO_STEP;
+  if (is_new_process)
+    note_relaunch(steps, update->time);
+  steps->dated_step = MLT_NO_STEP;
 }
 
-static void rebase(struct mlt_steps *progress,
-                   const struct mlt_step_update *tick) {
-  progress->first_step = progress->step = progress->highest =
-      tick->is_first ? tick->step : tick->step_before;
-  progress->dated_step = MLT_NO_STEP;
-  progress->paces = 0;
-  progress->slowdown = (struct mlt_slowdown){0};
+static void follow_new_tag(struct mlt_steps *steps,
+                           const struct mlt_step_update *update) {
+  if (!steps->file || isnan(steps->first_time))
+    steps->first_time = update->time;
+  steps->first_step = steps->step = steps->highest =
+      update->is_first ? update->step : update->step_before;
+  steps->dated_step = MLT_NO_STEP;
+  steps->paces = 0;
+  steps->slowdown = (struct mlt_slowdown){0};
+}
+
+static void note_first_wait(struct mlt_steps *steps,
+                            const struct mlt_step_update *update) {
+  double wait_s = fmax(update->time - update->opened, update->seconds);
+  if (wait_s > steps->first_wait_s && wait_s < LONGEST_FIRST_WAIT_S)
+    steps->first_wait_s = wait_s;
 }
 
 /* A file opened after the followed one's last step, which file names and
  * headers give in whole seconds, takes over from it. */
-static bool succeeds(const struct mlt_steps *progress,
-                     const struct mlt_step_update *tick) {
-  return tick->is_first && !(tick->opened + 1 <= progress->time) &&
-         !(tick->time < progress->time);
+static bool takes_over(const struct mlt_steps *steps,
+                       const struct mlt_step_update *update) {
+  return update->is_first && !(update->opened + 1 <= steps->time) &&
+         !(update->time < steps->time);
 }
 
-bool mlt_progress_tick(struct mlt_steps *progress,
-                       const struct mlt_config *config,
-                       const struct mlt_step_update *tick) {
-  bool is_other_pid = tick->pid && progress->pid && tick->pid != progress->pid;
-  bool goes_on = !tick->is_first && tick->step > tick->step_before;
-  double elapsed_s = tick->time - tick->time_before;
-  /* A job that logs once an epoch shows its pace by its first point already. */
-  double wait_s = tick->time - tick->opened;
-  if (!progress->source && wait_s > 0 && wait_s < LONGEST_WAIT_S)
-    mlt_gaps_add(&progress->gaps, &config->alerts[MLT_ALERT_STALL], wait_s);
-  if (!progress->source || tick->is_new_clock) {
-    if (!progress->source || isnan(progress->first_time))
-      progress->first_time = tick->time;
-    rebase(progress, tick);
-  } else if (tick->source == progress->source) {
+bool mlt_steps_update(struct mlt_steps *steps,
+                      const struct mlt_steps_settings *settings,
+                      const struct mlt_step_update *update) {
+  bool is_other_pid = update->pid && steps->pid && update->pid != steps->pid;
+  bool goes_on = !update->is_first && update->step > update->step_before;
+  if (!steps->file || update->is_new_tag) {
+    follow_new_tag(steps, update);
+  } else if (update->file == steps->file) {
     if (!goes_on || is_other_pid) {
-      restart(progress, tick, is_other_pid);
+      restart(steps, update, is_other_pid);
       goes_on = false;
     }
-  } else if (succeeds(progress, tick)) {
-    if (tick->step <= progress->step || is_other_pid)
-      restart(progress, tick, is_other_pid || !tick->pid);
-  } else if (tick->is_first || !(tick->time_before > progress->time)) {
+  } else if (takes_over(steps, update)) {
+    if (update->step <= steps->step || is_other_pid)
+      restart(steps, update, is_other_pid || !update->pid);
+  } else if (update->is_first || !(update->time_before > steps->time)) {
     return false; /* it writes beside the followed one, which has not stopped */
   }
 
+  if (update->is_first && !steps->has_second_step)
+    note_first_wait(steps, update);
   if (goes_on)
-    time_steps(progress, config, (double)tick->step - (double)tick->step_before,
-               elapsed_s, tick->seconds);
-  else if (tick->seconds > 0)
-    time_steps(progress, config, 1, 0, tick->seconds);
-  if (tick->step > progress->highest) {
-    progress->highest = tick->step;
-    progress->vain_starts.len = 0;
+    time_steps(steps, settings,
+               (double)update->step - (double)update->step_before,
+               update->time - update->time_before, update->seconds);
+  else if (update->seconds > 0)
+    time_steps(steps, settings, 1, 0, update->seconds);
+  if (update->step > steps->highest) {
+    steps->highest = update->step;
+    steps->restarts_without_progress.len = 0;
   }
-  progress->is_timeless = isnan(tick->time);
-  if (!progress->is_timeless || !progress->source)
-    progress->time = tick->time;
-  progress->source = tick->source;
-  progress->pid = tick->pid;
-  progress->step = tick->step;
-  progress->ticks++;
+  steps->has_no_times = isnan(update->time);
+  if (!steps->has_no_times || !steps->file)
+    steps->time = update->time;
+  steps->file = update->file;
+  steps->pid = update->pid;
+  steps->step = update->step;
+  steps->updates++;
   return true;
 }
 
-void mlt_progress_date(struct mlt_steps *progress,
-                       const struct mlt_config *config, double time) {
-  if (!progress->is_timeless || progress->step == progress->dated_step)
+void mlt_steps_date(struct mlt_steps *steps,
+                    const struct mlt_steps_settings *settings, double time) {
+  if (!steps->has_no_times || steps->step == steps->dated_step)
     return;
-  if (progress->dated_step != MLT_NO_STEP)
-    time_steps(progress, config,
-               (double)progress->step - (double)progress->dated_step,
-               time - progress->time, NAN);
-  if (isnan(progress->first_time))
-    progress->first_time = time;
-  progress->dated_step = progress->step;
-  progress->time = time;
+  if (steps->dated_step != MLT_NO_STEP)
+    time_steps(steps, settings, (double)steps->step - (double)steps->dated_step,
+               time - steps->time, NAN);
+  if (isnan(steps->first_time))
+    steps->first_time = time;
+  steps->dated_step = steps->step;
+  steps->time = time;
 }
 
-void mlt_progress_clear(struct mlt_steps *progress) {
-  mlt_sampler_free(progress->sampler);
-  free(progress->vain_starts.at);
+void mlt_steps_clear(struct mlt_steps *steps) {
+  mlt_sampler_free(steps->sampler);
+  free(steps->restarts_without_progress.at);
 }

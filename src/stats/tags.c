@@ -48,7 +48,3 @@ bool mlt_tag_is_validation_loss(const char *tag) {
   }
   return has_loss && has_validation;
 }
-
-bool mlt_tag_ends_job(const char *tag) {
-  return strcmp(tag, "train/train_runtime") == 0;
-}

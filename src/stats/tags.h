@@ -8,6 +8,4 @@ bool mlt_tag_is_evaluation(const char *tag);
 bool mlt_tag_is_loss(const char *tag);
 /* Plainly the validation loss: "val_loss", "eval/loss", "Loss/valid"... */
 bool mlt_tag_is_validation_loss(const char *tag);
-/* Hugging Face logs this one as training ends. */
-bool mlt_tag_ends_job(const char *tag);
 #endif

@@ -66,7 +66,8 @@ static void poll_once(struct mlt_engine *engine, struct mlt_time *now,
   mlt_engine_scan(engine, *now);
   mlt_engine_read(engine, *now, INT64_MAX);
   mlt_engine_report(engine);
-  mlt_engine_report_health(engine, 0);
+  struct mlt_health_figures health = mlt_engine_health(engine);
+  mlt_engine_report_health(engine, &health, 0);
 }
 
 static int poll_idle(const char *path, bool is_retired) {
@@ -77,7 +78,7 @@ static int poll_idle(const char *path, bool is_retired) {
   struct mlt_engine *engine = NULL;
   if (mlt_config_init(&config, path) == 0) {
     mlt_config_complete(&config);
-    engine = mlt_engine_create(&config, &output);
+    engine = mlt_engine_create(&config, &output, mlt_process_life);
   }
   if (!engine)
     return 1;

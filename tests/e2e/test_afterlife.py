@@ -52,7 +52,7 @@ def test_a_rerun_into_the_same_directory_shows_the_new_run(mltrain, runs):
 def test_evaluation_by_the_same_process_leaves_a_job_finished(mltrain, runs):
     began = time.time() - 200
     training = EventFile(runs, opened=began)
-    training.log(10, began + 10, **{"train/loss": 1, "train/train_runtime": 10})
+    training.log(10, began + 10, **{"train/loss": 1, "train/total_flos": 10})
     EventFile(runs, opened=began + 100).log(10, began + 100, **{"eval/loss": 1})
     assert top_run(mltrain, runs) == ("finished", 10)
 

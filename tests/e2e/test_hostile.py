@@ -25,9 +25,9 @@ NAMES_WE_READ = [
     EVENTS, "result.json", "metrics.csv", "error.txt", "trainer_state.json", "checkpoint",
     "model.ckpt-1.index", "model.ckpt-1.data-00000-of-00001", "last.ckpt", "model.keras",
     "model.weights.h5", "mltrain.trainer-01.7.json", "checkpoint_manager_snapshot.json",
-    "../experiment_state-2026-01-01_00-00-00.json",
+    "../experiment_state-2026-01-01_00-00-00.json", "checkpoint-1/trainer_state.json",
     "checkpoint-1/model.safetensors", "checkpoint_000000/model.bin",
-    "sharded.ckpt/rank0.pt",
+    "checkpoint_000000/.tune_metadata", "sharded.ckpt/rank0.pt",
     *(DUMP + suffix for suffix in ("metadata", "source_files", "stack_frames", "graphs",
                                    "execution", "graph_execution_traces"))]
 NASTY = (b"X\nPUTVAL evil/evil/gauge N:1\r\n\nSeverity: OKAY\x1b]0;title\x07\x1b[2J\x7f\t\"%n%s"

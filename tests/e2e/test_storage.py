@@ -1,13 +1,17 @@
 """Network storage at its worst: nothing is lost that can be read, and nothing comes twice."""
+import contextlib
 import errno
 import shutil
+import time
 
 import pytest
 
 from daemons import block, wait_for, watch
 from events import EventFile, field, header, record, record_header, scalar
-from faults import (EVENTS, FORMATS, Log, Mount, arrived, collect_all, descriptors, expect,
-                    is_sanitized, memory_bytes, severities, unprivileged)
+from faults import (EVENTS, FORMATS, HANGS, Log, Mount, arrived, collect_all, descriptors, expect,
+                    is_sanitized, memory_bytes, outwait_a_stall, severities, unprivileged,
+                    wait_alert_of)
+from jobs import QUICK_STALL
 
 DAMAGED = "mltrain-runs/count-damaged_records"
 PATIENT = "Patience 600"
@@ -251,6 +255,47 @@ def test_a_job_that_hung_with_its_mount_raises_no_stall(collectd, runs, mount, t
     daemon.wait_value("mltrain_run-a/count-step", 3)
     assert severities(daemon, "blind") == ["WARNING", "OKAY"]
     assert daemon.alerts("stall") == []
+
+
+@contextlib.contextmanager
+def outage(mount, runs, kind):
+    """The storage hangs, gives the error of this name, or is unmounted."""
+    if kind == "unmounted":
+        away = runs.rename(runs.with_name("away"))
+        runs.mkdir()
+        yield
+        away.rename(runs)
+    else:
+        mount.fail(runs, HANGS if kind == "hang" else getattr(errno, kind))
+        mount.wait_met()
+        yield
+        mount.heal()
+
+
+@pytest.mark.parametrize("kind", ["hang", "ESTALE", "EIO", "ENOENT", "unmounted"])
+def test_a_job_that_stays_hung_pages_after_an_outage_longer_than_retire_after(
+        collectd, runs, mount, trainer, kind):
+    daemon = collectd(watch(runs, block("Alert", "stall", "After 0.5"), "RetireAfter 2"),
+                      **mount.shim)
+    daemon.wait_polls(1)
+    EventFile(runs / "a", trainer()).log(1, loss=1)
+    daemon.wait_value("mltrain_run-a/count-step", 1)
+    with outage(mount, runs, kind):
+        time.sleep(2.5)
+    daemon.wait_alert("stall", "FAILURE")
+
+
+@pytest.mark.parametrize("kind", ["hang", "ESTALE", "ENOENT"])
+def test_an_outage_neither_ends_nor_repeats_the_stall_of_a_job_that_stays_hung(
+        collectd, runs, mount, trainer, kind):
+    daemon = collectd(watch(runs, QUICK_STALL, "RetireAfter 1"), **mount.shim)
+    daemon.wait_polls(1)
+    EventFile(runs / "a", trainer()).log(1, loss=1)
+    wait_alert_of(daemon, "stall", "a")
+    with outage(mount, runs, kind):
+        time.sleep(1.5)
+    outwait_a_stall(daemon, runs, trainer)
+    assert severities(daemon, "stall", "a") == ["FAILURE"]
 
 
 def test_collectd_stops_in_time_when_every_mount_hangs(collectd, runs, mount):

@@ -3,7 +3,7 @@
 #include "base/number.h"
 #include "output/names.h"
 #include "reader/pickle.h"
-#include "reader/reader.h"
+#include "reader/registry.h"
 #include "relay/message.h"
 #include "report/state_file.h"
 #include "watch.h"
@@ -11,8 +11,15 @@
 static void as_file_name(struct mlt_str text) {
   char *name = strndup(text.at, MLT_MIN(text.len, (size_t)NAME_MAX));
   for (int type = MLT_REGULAR; *name && type <= MLT_SPECIAL; type++) {
-    int order;
-    const struct mlt_reader *format = mlt_reader_of(name, type, &order);
+    struct mlt_root root = {.fd = -1, .cursor_fd = -1};
+    mlt_buffer buffer = {0};
+    struct mlt_entry entry = {.name = mlt_str(name),
+                              .type = type,
+                              .directory = "",
+                              .root = &root,
+                              .buffer = &buffer};
+    const struct mlt_reader *format = mlt_choose_reader(&entry).reader;
+    free(buffer.at);
     if (format && format->rank)
       format->rank(mlt_str(name));
     if (format && format->writer_in_name) {

@@ -54,7 +54,8 @@ static void configure(struct watch *watch, uint8_t settings) {
   if (settings & RETIRES)
     config->retire_after_s = MLT_DEFAULT_RETIRE_S;
   for (int i = 0; settings & EAGER_ALERTS && i < MLT_ALERTS; i++)
-    config->alerts[i] = (struct mlt_alert_settings){true, 5, 1.1, 1};
+    config->alerts[i] = (struct mlt_alert_settings){
+        .enabled = true, .after_s = 5, .factor = 1.1, .count = 1};
   if (settings & OWN_METRICS) {
     mlt_config_sampler(config, "losses")->tag = strdup("loss");
     REQUIRE(MLT_PUSH(config->best_metrics,

@@ -132,10 +132,10 @@ static void on_traceback(void *context, const char *job, const char *run_path,
   ((struct watch *)context)->tracebacks++;
 }
 
-static bool is_alive(int64_t pid, uint32_t owner, double age_s) {
+static enum mlt_writer_life probe(int64_t pid, uint32_t owner, double age_s) {
   (void)owner;
   (void)age_s;
-  return pid % 2;
+  return pid % 2 ? MLT_WRITER_ALIVE : MLT_WRITER_EXITED;
 }
 
 bool watch_init(struct watch *watch, const char *path) {
@@ -153,14 +153,13 @@ bool watch_init(struct watch *watch, const char *path) {
   config->is_literal = true;
   config->retire_after_s = 0;
   config->wants_graphs = config->wants_calls = config->wants_trend = true;
-  config->is_alive = is_alive;
   strcpy(config->hosts[0], "trainer-01");
   return true;
 }
 
 bool watch_start(struct watch *watch) {
   mlt_config_complete(&watch->config);
-  watch->engine = mlt_engine_create(&watch->config, &watch->output);
+  watch->engine = mlt_engine_create(&watch->config, &watch->output, probe);
   return watch->engine != NULL;
 }
 
@@ -176,7 +175,8 @@ void watch_poll(struct watch *watch, double seconds) {
   while (mlt_engine_read(watch->engine, watch->now, watch->budget))
     continue;
   mlt_engine_report(watch->engine);
-  mlt_engine_report_health(watch->engine, 0.1);
+  struct mlt_health_figures health = mlt_engine_health(watch->engine);
+  mlt_engine_report_health(watch->engine, &health, 0.1);
 }
 
 /* Fails unless the state file gives back what was put in it. */
@@ -202,7 +202,7 @@ struct mlt_engine *watch_successor(struct watch *watch) {
   mlt_saved_states read = {0};
   struct mlt_engine *next = NULL;
   if (mlt_engine_save(watch->engine, &saved) && write_and_read(&saved, &read))
-    next = mlt_engine_create(&watch->config, &watch->output);
+    next = mlt_engine_create(&watch->config, &watch->output, probe);
   if (next && !mlt_engine_restore(next, read.at, true)) {
     mlt_engine_free(next);
     next = NULL;

@@ -1,5 +1,5 @@
 /* An engine on a clock of our own, whose every output is checked against what
- * model/output.h promises. The fuzzers and the allocation test share it. */
+ * output/output.h promises. The fuzzers and the allocation test share it. */
 #ifndef MLT_TEST_WATCH_H
 #define MLT_TEST_WATCH_H
 #include "engine/engine.h"

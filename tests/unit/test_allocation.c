@@ -100,7 +100,7 @@ static void tear_down(void) {
 }
 
 static struct outcome {
-  bool has_started, has_complained, sees_later_run;
+  bool has_started, has_warned, has_blamed_memory, sees_later_run;
   uint64_t series; /* a hash of the names and values in one report */
   size_t points, tracebacks;
   long calls, leaks;
@@ -118,6 +118,16 @@ static void on_gauge(struct watch *watch, const struct mlt_gauge *gauge) {
   outcome.series += mlt_hash(hash, &gauge->value, sizeof gauge->value);
 }
 
+static void (*check_log)(void *, enum mlt_level, const char *);
+
+/* A warning that blames a sound file would send its reader the wrong way, so
+ * only one about memory excuses a loss. */
+static void on_log(void *context, enum mlt_level level, const char *message) {
+  check_log(context, level, message);
+  if (level <= MLT_WARNING && strstr(message, "memory"))
+    outcome.has_blamed_memory = true;
+}
+
 /* Memory is back for the later polls, and a new run appears. */
 static void recover(struct watch *watch) {
   watch_poll(watch, 100);
@@ -125,7 +135,7 @@ static void recover(struct watch *watch) {
   watch_poll(watch, 100);
   outcome.points = watch->points;
   outcome.tracebacks = watch->tracebacks;
-  outcome.has_complained = watch->warnings;
+  outcome.has_warned = watch->warnings;
   uint64_t series = outcome.series;
   REQUIRE(symlink("../later", "runs/later") == 0);
   watch_poll(watch, 100);
@@ -141,6 +151,8 @@ static struct outcome run(bool all_points, long fails_from, long fails_to) {
     watch.config.follow_symlinks = true;
     watch.config.all_points = all_points;
     watch.on_gauge = on_gauge;
+    check_log = watch.output.log;
+    watch.output.log = on_log;
     outcome.has_started = watch_start(&watch);
   }
   if (outcome.has_started) {
@@ -156,6 +168,21 @@ static struct outcome run(bool all_points, long fails_from, long fails_to) {
   return outcome;
 }
 
+static const char *flaw_of(const struct outcome *got,
+                           const struct outcome *want) {
+  if (got->leaks)
+    return "a leak";
+  if (!got->has_started)
+    return NULL;
+  if (!got->sees_later_run)
+    return "a later run is not read";
+  bool is_whole = got->series == want->series && got->points == want->points &&
+                  got->tracebacks == want->tracebacks;
+  if (!is_whole && !got->has_blamed_memory)
+    return "a loss with no message about memory";
+  return NULL;
+}
+
 static void sweep(const char *sample, bool all_points, bool stays_out) {
   char path[PATH_MAX];
   snprintf(path, sizeof path, "%s/%s", *sample ? DATA : "../snapshot", sample);
@@ -163,18 +190,12 @@ static void sweep(const char *sample, bool all_points, bool stays_out) {
   unlink("runs/later");
   ck_assert_int_eq(symlink(path, "runs/sample"), 0);
   struct outcome want = run(all_points, 0, 0);
-  ck_assert(want.series && want.sees_later_run && !want.has_complained);
+  ck_assert(want.series && want.sees_later_run && !want.has_warned);
   ck_assert_int_eq(want.leaks, 0);
 
   for (long n = 1; n <= want.calls; n++) {
     struct outcome got = run(all_points, n, stays_out ? LONG_MAX : n);
-    bool is_whole = got.series == want.series && got.points == want.points &&
-                    got.tracebacks == want.tracebacks;
-    const char *flaw = got.leaks             ? "a leak"
-                       : !got.has_started    ? NULL
-                       : !got.sees_later_run ? "a later run is not read"
-                       : !is_whole && !got.has_complained ? "a silent loss"
-                                                          : NULL;
+    const char *flaw = flaw_of(&got, &want);
     if (flaw)
       ck_abort_msg("%s: %s after allocation %ld of %ld failed", path, flaw, n,
                    want.calls);

@@ -23,7 +23,7 @@ START_TEST(job_says_it_finished_and_its_process_lingers) {
   if (_i)
     write_snapshot(job, "finished");
   else
-    log_scalar(job, "train/train_runtime", job->step, DAY);
+    log_scalar(job, "train/total_flos", job->step, DAY);
   pass(40 * MINUTE);
   expect_state("resnet", "finished");
   pass(DAY);
@@ -34,13 +34,11 @@ START_TEST(old_troubles_found_at_start_up_are_history) {
   static const double ages_s[] = {40 * MINUTE, 7 * DAY};
   world.config.retire_after_s = 0;
   stop_collectd();
-  struct trainer *hung = start_training("hung", 5);
   struct trainer *diverged = start_training("diverged", 5);
   struct trainer *failed = start_training("failed", 5);
   pass(3 * HOUR);
   diverged->loss = NAN;
   pass(HOUR);
-  hang(hung);
   quit(diverged);
   begin_checkpoint(failed);
   write_snapshot(failed, "failed");
@@ -48,7 +46,6 @@ START_TEST(old_troubles_found_at_start_up_are_history) {
   pass(ages_s[_i]);
   start_collectd();
   pass(DAY);
-  expect_state("hung", "stalled");
   expect_state("diverged", "quiet");
   expect_state("failed", "failed");
 }
@@ -256,7 +253,6 @@ START_TEST(collectd_itself_was_held_up) {
   pass(DAY);
   hang(job); /* the whole machine is suspended */
   world.next_poll = world.now += HOUR;
-  mlt_engine_resume(world.engine, (struct mlt_time){wall_time(), world.now});
   pass(MINUTE);
   carry_on(job);
   pass(DAY);

@@ -36,13 +36,16 @@ static void on_traceback(void *context, const char *job, const char *run,
 }
 
 /* As /proc would answer, where a process's age is on the monotonic clock. */
-static bool is_alive(int64_t pid, uint32_t owner, double age_s) {
+static enum mlt_writer_life probe(int64_t pid, uint32_t owner, double age_s) {
+  if (world.is_proc_failing)
+    return MLT_WRITER_CANNOT_TELL;
   for (size_t i = 0; i < world.processes.len; i++) {
     const struct process *process = world.processes.at[i];
-    if (process->pid == pid && process->is_alive)
-      return owner == geteuid() && !(world.now - process->started + 3 < age_s);
+    if (process->pid == pid && process->is_alive && owner == geteuid() &&
+        !(world.now - process->started + 3 < age_s))
+      return MLT_WRITER_ALIVE;
   }
-  return false;
+  return MLT_WRITER_EXITED;
 }
 
 void world_begin(void) {
@@ -58,7 +61,6 @@ void world_begin(void) {
   world.config.interval_s = MINUTE; /* so that days pass quickly */
   world.config.patience_s = MINUTE;
   world.config.alerts[MLT_ALERT_CHECKPOINT].after_s = 5 * MINUTE;
-  world.config.is_alive = is_alive;
   strcpy(world.config.hosts[0], HOST);
 }
 
@@ -88,7 +90,8 @@ TCase *world_case(const char *name) {
 
 static void create_engine(void) {
   mlt_config_complete(&world.config);
-  REQUIRE((world.engine = mlt_engine_create(&world.config, &world.output)));
+  REQUIRE(
+      (world.engine = mlt_engine_create(&world.config, &world.output, probe)));
   if (!world.state_file.len)
     return;
   mlt_saved_states states = {0};

@@ -51,7 +51,7 @@ extern struct world {
 
   double next_poll;
   size_t expected; /* notices */
-  bool is_collectd_down;
+  bool is_collectd_down, is_proc_failing;
   mlt_buffer state_file;
   MLT_ARRAY(struct trainer *) trainers;
   MLT_ARRAY(struct process *) processes;

@@ -11,12 +11,13 @@ enum { ROWS_PER_STEP = 16 };
 struct row {
   int64_t step;
   size_t first, count; /* in `metrics` */
+  bool is_closing;
 };
 
 struct state {
   struct mlt_reading *reading;
   int64_t global_step, max_steps;
-  bool has_history, has_ended;
+  bool has_history, is_told_to_stop;
   double best_value;
   const char *best_name;
   mlt_metrics metrics;
@@ -31,12 +32,12 @@ static int64_t step_in(struct mlt_str name) {
   return rest.len ? -1 : step;
 }
 
-static bool matches_checkpoint(struct mlt_str name, enum mlt_file_type type) {
-  return type == MLT_DIRECTORY && step_in(name) >= 0;
+static enum mlt_match match_checkpoint(struct mlt_entry *entry) {
+  return mlt_yes_if(entry->type == MLT_DIRECTORY && step_in(entry->name) >= 0);
 }
 
-static bool matches_state(struct mlt_str name, enum mlt_file_type type) {
-  return type != MLT_DIRECTORY && mlt_str_is(name, STATE_FILE);
+static enum mlt_match match_state(struct mlt_entry *entry) {
+  return mlt_yes_if(mlt_entry_is_file_named(entry, STATE_FILE));
 }
 
 /* The newest first: after a resume, its history is the one that counts. */
@@ -46,7 +47,9 @@ static int visit_row(struct state *state, const struct mlt_json_item *item) {
   struct mlt_arena *arena = state->reading->scratch;
   if (item->depth > 2) {
     struct mlt_str key = mlt_str_from(item->path, strlen(ROW "/"));
-    state->has_ended |= mlt_str_is(key, "train_runtime");
+    /* Only the closing row has this. Any row may have train_runtime. */
+    if (mlt_str_is(key, "total_flos"))
+      MLT_LAST(state->rows).is_closing = true;
     if (!mlt_str_is(key, "step"))
       return mlt_keep_metric(arena, &state->metrics, key, item);
     mlt_json_integer(item, &MLT_LAST(state->rows).step);
@@ -55,7 +58,8 @@ static int visit_row(struct state *state, const struct mlt_json_item *item) {
   if (item->type == MLT_JSON_OBJECT) {
     if (MLT_APPEND(arena, state->rows) < 0)
       return -ENOMEM;
-    MLT_LAST(state->rows) = (struct row){-1, state->metrics.len, 0};
+    MLT_LAST(state->rows) =
+        (struct row){.step = -1, .first = state->metrics.len};
     return 0;
   }
   if (item->type != MLT_JSON_END || MLT_LAST(state->rows).step < 0)
@@ -86,7 +90,7 @@ static int visit(void *context, const struct mlt_json_item *item) {
                          &state->best_name);
   else if (mlt_str_is(item->path, "stateful_callbacks/TrainerControl/args/"
                                   "should_training_stop"))
-    state->has_ended |= mlt_json_number(item) == 1;
+    state->is_told_to_stop = mlt_json_number(item) == 1;
   return 0;
 }
 
@@ -112,21 +116,26 @@ static void observe_history(const struct state *state, double time) {
   if (!history->history(history, position_of(state->global_step), time))
     return;
   uint64_t next = 0;
+  bool has_closed = false;
   for (size_t i = 0; i < state->rows.len; i++) {
     const struct row *row = &state->rows.at[i];
+    /* A resumed job logs on after the closing row of its earlier launch. */
+    if (row->is_closing && row->step >= state->global_step)
+      has_closed = true;
     next = MLT_MAX(next, position_of(row->step));
     history->record(history, next++, NAN);
     if (row->count)
       mlt_observe_metrics(history, &state->metrics.at[row->first], row->count,
                           row->step, NAN);
   }
-  bool finished = state->has_ended || (state->max_steps > 0 &&
-                                       state->global_step >= state->max_steps);
   /* The time is the storage's, so allow for the trainer's clock to differ. */
-  history->ending(
-      history,
-      &(struct mlt_ending){finished ? MLT_OUTCOME_FINISHED : MLT_OUTCOME_NONE,
-                           state->global_step, time + 600});
+  struct mlt_ending ending = {MLT_OUTCOME_NONE, state->global_step, time + 600,
+                              state->max_steps};
+  bool is_at_last_step =
+      state->max_steps > 0 && state->global_step >= state->max_steps;
+  if (is_at_last_step || state->is_told_to_stop || has_closed)
+    ending.outcome = MLT_OUTCOME_FINISHED;
+  history->ending(history, &ending);
 }
 
 static int read_state(struct mlt_reading *reading,
@@ -210,17 +219,20 @@ static int inspect(struct mlt_reading *reading,
 
 const struct mlt_reader mlt_reader_hf_checkpoint = {
     .name = "Hugging Face checkpoint",
-    .framing = MLT_INSPECTED,
-    .is_cumulative = true,
-    .matches = matches_checkpoint,
+    .purpose = MLT_PURPOSE_METRICS,
+    .framing = MLT_FRAMING_NONE,
+    .scope = MLT_SCOPE_SHARED_HISTORY,
+    .match = match_checkpoint,
     .read = inspect,
     .rank = rank,
+    .draft_directories = (const char *const[]){"tmp-checkpoint-*", NULL},
 };
 
 const struct mlt_reader mlt_reader_hf_state = {
     .name = "Hugging Face trainer state",
-    .framing = MLT_DOCUMENT,
-    .is_cumulative = true,
-    .matches = matches_state,
+    .purpose = MLT_PURPOSE_METRICS,
+    .framing = MLT_FRAMING_DOCUMENT,
+    .scope = MLT_SCOPE_SHARED_HISTORY,
+    .match = match_state,
     .read = read_state,
 };

@@ -4,9 +4,10 @@
 
 #include <ctype.h>
 
-static bool matches(struct mlt_str name, enum mlt_file_type type) {
-  return type != MLT_DIRECTORY &&
-         (mlt_str_ends(name, ".keras") || mlt_str_ends(name, ".weights.h5"));
+static enum mlt_match match(struct mlt_entry *entry) {
+  return mlt_yes_if(mlt_entry_is_file(entry) &&
+                    (mlt_str_ends(entry->name, ".keras") ||
+                     mlt_str_ends(entry->name, ".weights.h5")));
 }
 
 static bool is_among(struct mlt_str word, const char *const *words) {
@@ -70,7 +71,9 @@ static int inspect(struct mlt_reading *reading,
     return status;
   int64_t epoch = epoch_in(reading->name);
   if (epoch > 0) { /* names count from 1, and event files from 0 */
+    static const struct mlt_epoch_tags tags = {"epoch_", "val_", "epoch_loss"};
     info.lookup = MLT_LOOKUP_EPOCH;
+    info.epoch_tags = &tags;
     info.step = info.row_step = epoch - 1;
   }
   if (strcasestr(reading->name, "best"))
@@ -81,8 +84,8 @@ static int inspect(struct mlt_reading *reading,
 
 const struct mlt_reader mlt_reader_keras = {
     .name = "Keras checkpoint",
-    .framing = MLT_INSPECTED,
-    .role = MLT_JOINS_RUN,
-    .matches = matches,
+    .framing = MLT_FRAMING_NONE,
+    .purpose = MLT_PURPOSE_CHECKPOINT,
+    .match = match,
     .read = inspect,
 };

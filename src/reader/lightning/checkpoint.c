@@ -6,8 +6,9 @@
 
 enum { ZIP_HEADER_BYTES = 30, MAX_PICKLE_BYTES = 1 << 20 };
 
-static bool matches(struct mlt_str name, enum mlt_file_type type) {
-  return type != MLT_SYMLINK && mlt_str_ends(name, ".ckpt");
+static enum mlt_match match(struct mlt_entry *entry) {
+  return mlt_yes_if(entry->type != MLT_SYMLINK &&
+                    mlt_str_ends(entry->name, ".ckpt"));
 }
 
 static int64_t step_in(const char *name) {
@@ -99,8 +100,8 @@ static int inspect(struct mlt_reading *reading,
 
 const struct mlt_reader mlt_reader_lightning_checkpoint = {
     .name = "Lightning checkpoint",
-    .framing = MLT_INSPECTED,
-    .role = MLT_JOINS_RUN,
-    .matches = matches,
+    .framing = MLT_FRAMING_NONE,
+    .purpose = MLT_PURPOSE_CHECKPOINT,
+    .match = match,
     .read = inspect,
 };

@@ -22,8 +22,8 @@ struct cells {
   int status;
 };
 
-static bool matches(struct mlt_str name, enum mlt_file_type type) {
-  return type != MLT_DIRECTORY && mlt_str_is(name, "metrics.csv");
+static enum mlt_match match(struct mlt_entry *entry) {
+  return mlt_maybe_if(mlt_entry_is_file_named(entry, "metrics.csv"));
 }
 
 static void forget(void *state) {
@@ -195,9 +195,9 @@ static int read_line(struct mlt_reading *reading,
 
 const struct mlt_reader mlt_reader_lightning_csv = {
     .name = "Lightning metrics",
-    .framing = MLT_LINES,
-    .has_common_name = true,
-    .matches = matches,
+    .purpose = MLT_PURPOSE_METRICS,
+    .framing = MLT_FRAMING_LINES,
+    .match = match,
     .read = read_line,
     .forget = forget,
 };

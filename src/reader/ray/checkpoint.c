@@ -14,11 +14,16 @@ static bool is_dated(const char *name) {
                  name, 0) == 0;
 }
 
-static bool matches_directory(struct mlt_str name, enum mlt_file_type type) {
-  if (type != MLT_DIRECTORY || !mlt_str_starts(name, PREFIX))
+static bool is_named_by_ray(struct mlt_str name) {
+  if (!mlt_str_starts(name, PREFIX))
     return false;
   struct mlt_str rest = mlt_str_from(name, strlen(PREFIX));
   return (mlt_str_digits(&rest) >= 0 && rest.len == 0) || is_dated(name.at);
+}
+
+static enum mlt_match match_directory(struct mlt_entry *entry) {
+  return mlt_yes_if(entry->type == MLT_DIRECTORY &&
+                    is_named_by_ray(entry->name));
 }
 
 /* Ray 1 writes a marker first and its metadata last. Ray 2 writes neither. */
@@ -47,7 +52,7 @@ static int read_metadata(struct mlt_reading *reading, const char *name,
       break;
     }
   }
-  return status;
+  return status == -ENOENT ? 0 : status;
 }
 
 static int inspect(struct mlt_reading *reading,
@@ -73,10 +78,13 @@ static int inspect(struct mlt_reading *reading,
 
 const struct mlt_reader mlt_reader_ray_checkpoint = {
     .name = "Ray checkpoint",
-    .framing = MLT_INSPECTED,
-    .role = MLT_JOINS_RUN,
-    .matches = matches_directory,
+    .framing = MLT_FRAMING_NONE,
+    .purpose = MLT_PURPOSE_CHECKPOINT,
+    .match = match_directory,
     .read = inspect,
+    .draft_directories =
+        (const char *const[]){"checkpoint_tmp*", "checkpoint_-*",
+                              "tmp*restore_from_object", NULL},
 };
 
 struct listing {
@@ -88,9 +96,9 @@ struct listing {
   bool has_results, is_scored;
 };
 
-static bool matches_listing(struct mlt_str name, enum mlt_file_type type) {
-  return type != MLT_DIRECTORY &&
-         mlt_str_is(name, "checkpoint_manager_snapshot.json");
+static enum mlt_match match_listing(struct mlt_entry *entry) {
+  return mlt_yes_if(
+      mlt_entry_is_file_named(entry, "checkpoint_manager_snapshot.json"));
 }
 
 static int visit_result(struct listing *listing, struct mlt_str key,
@@ -163,7 +171,7 @@ static int observe_named(const struct listing *listing) {
   MLT_ARRAY(struct mlt_checkpoint_info) checkpoints = {0};
   for (size_t i = 0; i < listing->references.len; i++) {
     struct mlt_str name = mlt_str(listing->references.at[i].name);
-    if (matches_directory(name, MLT_DIRECTORY))
+    if (is_named_by_ray(name))
       continue;
     struct mlt_checkpoint_info info = mlt_checkpoint_here(reading);
     info.completeness = MLT_COMPLETE;
@@ -201,7 +209,8 @@ static int read_listing(struct mlt_reading *reading,
 
 const struct mlt_reader mlt_reader_ray_train = {
     .name = "Ray Train checkpoint list",
-    .framing = MLT_DOCUMENT,
-    .matches = matches_listing,
+    .purpose = MLT_PURPOSE_METRICS,
+    .framing = MLT_FRAMING_DOCUMENT,
+    .match = match_listing,
     .read = read_listing,
 };

@@ -13,8 +13,8 @@ struct failure {
   bool wants_code, is_closed; /* closed: its exception has been seen */
 };
 
-static bool matches(struct mlt_str name, enum mlt_file_type type) {
-  return type != MLT_DIRECTORY && mlt_str_is(name, "error.txt");
+static enum mlt_match match(struct mlt_entry *entry) {
+  return mlt_maybe_if(mlt_entry_is_file_named(entry, "error.txt"));
 }
 
 static struct mlt_str without_colour(char *out, struct mlt_str text) {
@@ -126,10 +126,9 @@ static int read_error(struct mlt_reading *reading,
 
 const struct mlt_reader mlt_reader_ray_error = {
     .name = "Ray error log",
-    .framing = MLT_DOCUMENT,
-    .has_common_name = true,
+    .purpose = MLT_PURPOSE_STATUS,
+    .framing = MLT_FRAMING_DOCUMENT_END,
     .max_bytes = 1 << 20,
-    .end_suffices = true,
-    .matches = matches,
+    .match = match,
     .read = read_error,
 };

@@ -11,9 +11,10 @@ struct experiment {
   bool has_trials;
 };
 
-static bool matches(struct mlt_str name, enum mlt_file_type type) {
-  return type != MLT_DIRECTORY && mlt_str_starts(name, "experiment_state-") &&
-         mlt_str_ends(name, ".json");
+static enum mlt_match match(struct mlt_entry *entry) {
+  return mlt_yes_if(mlt_entry_is_file(entry) &&
+                    mlt_str_starts(entry->name, "experiment_state-") &&
+                    mlt_str_ends(entry->name, ".json"));
 }
 
 static enum mlt_outcome outcome_of(struct mlt_str status) {
@@ -125,8 +126,8 @@ static int read_experiment(struct mlt_reading *reading,
 
 const struct mlt_reader mlt_reader_ray_experiment = {
     .name = "Ray experiment state",
-    .framing = MLT_DOCUMENT,
-    .role = MLT_TELLS_TRIALS,
-    .matches = matches,
+    .framing = MLT_FRAMING_DOCUMENT,
+    .purpose = MLT_PURPOSE_EXPERIMENT,
+    .match = match,
     .read = read_experiment,
 };

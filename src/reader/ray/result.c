@@ -1,6 +1,7 @@
 /* Ray's result.json: one JSON object a line, one line a report. */
 #include "reader/list.h"
 
+#include <fnmatch.h>
 #include <math.h>
 
 struct row {
@@ -12,8 +13,8 @@ struct row {
   bool is_done;
 };
 
-static bool matches(struct mlt_str name, enum mlt_file_type type) {
-  return type != MLT_DIRECTORY && mlt_str_is(name, "result.json");
+static enum mlt_match match(struct mlt_entry *entry) {
+  return mlt_maybe_if(mlt_entry_is_file_named(entry, "result.json"));
 }
 
 static int observe(struct row *row) {
@@ -30,7 +31,7 @@ static int observe(struct row *row) {
   observer->ending(observer,
                    &(struct mlt_ending){row->is_done ? MLT_OUTCOME_FINISHED
                                                      : MLT_OUTCOME_NONE,
-                                        step, NAN});
+                                        step, NAN, 0});
   return 0;
 }
 
@@ -102,11 +103,25 @@ static int read_line(struct mlt_reading *reading,
   return status == -EBADMSG && may_grow ? -EAGAIN : status;
 }
 
+/* Where a trial's id ends, or 0. Searchers' ids have eight hex digits. */
+static size_t trial_id_end(const char *text) {
+#define HEX5 "[0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
+  for (const char *at = text; (at = strchr(at, '_')); at++) {
+    if (fnmatch("_" HEX5 "_[0-9][0-9][0-9][0-9][0-9]_*", at, 0) == 0)
+      return (size_t)(at - text) + strlen("_d1311_00002");
+    if (fnmatch("_" HEX5 "[0-9a-f][0-9a-f][0-9a-f]_[0-9]*_20?[0-9]-?[0-9]-??_*",
+                at, 0) == 0)
+      return (size_t)(at - text) + strlen("_d1311f2c");
+  }
+  return 0;
+}
+
 const struct mlt_reader mlt_reader_ray_result = {
     .name = "Ray results",
-    .framing = MLT_LINES,
-    .repeats_in_events = true,
-    .has_common_name = true,
-    .matches = matches,
+    .purpose = MLT_PURPOSE_METRICS,
+    .framing = MLT_FRAMING_LINES,
+    .supersedes = &mlt_reader_events,
+    .match = match,
     .read = read_line,
+    .run_id_end = trial_id_end,
 };

@@ -3,6 +3,7 @@
 #include "proto/event.pb-c.h"
 #include "reader/tensor.h"
 
+#include <errno.h>
 #include <math.h>
 
 enum { MAX_BUCKETS = 1 << 16 };
@@ -147,8 +148,11 @@ int mlt_event_decode(struct mlt_reading *reading,
                      const struct mlt_record *record) {
   mlt_arena_reset(reading->scratch);
   ProtobufCAllocator allocator = mlt_arena_allocator(reading->scratch);
+  errno = 0;
   Mlt__Event *event = mlt__event__unpack(&allocator, record->data.len,
                                          (const uint8_t *)record->data.at);
+  if (!event && errno == ENOMEM)
+    return -ENOMEM;
   if (!event)
     return mlt_refuse(reading, "not an Event, or too large to decode");
 

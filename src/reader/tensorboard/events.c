@@ -4,9 +4,10 @@
 
 #include <math.h>
 
-static bool matches(struct mlt_str name, enum mlt_file_type type) {
-  return type != MLT_DIRECTORY && strstr(name.at, "tfevents") &&
-         !mlt_str_ends(name, ".profile-empty");
+static enum mlt_match match(struct mlt_entry *entry) {
+  return mlt_yes_if(mlt_entry_is_file(entry) &&
+                    strstr(entry->name.at, "tfevents") &&
+                    !mlt_str_ends(entry->name, ".profile-empty"));
 }
 
 /* events.out.tfevents.TIME.HOST, perhaps with .PID.COUNTER and a suffix. The
@@ -79,9 +80,12 @@ static int read_event(struct mlt_reading *reading,
 
 const struct mlt_reader mlt_reader_events = {
     .name = "TensorBoard events",
-    .framing = MLT_RECORDS,
-    .is_events = true,
-    .matches = matches,
+    .purpose = MLT_PURPOSE_METRICS,
+    .framing = MLT_FRAMING_TFRECORDS,
+    .is_found_in_checkpoints = true,
+    /* The Hugging Face Trainer logs it once, in its closing row. */
+    .closing_tag = "train/total_flos",
+    .match = match,
     .read = read_event,
     .peek = peek,
     .writer_in_name = writer_in_name,

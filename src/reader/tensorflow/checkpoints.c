@@ -17,8 +17,8 @@ struct state {
   size_t timestamps;
 };
 
-static bool matches(struct mlt_str name, enum mlt_file_type type) {
-  return type != MLT_DIRECTORY && mlt_str_is(name, "checkpoint");
+static enum mlt_match match(struct mlt_entry *entry) {
+  return mlt_maybe_if(mlt_entry_is_file_named(entry, "checkpoint"));
 }
 
 static char unescape(struct mlt_str *rest) {
@@ -198,10 +198,9 @@ static int read_state(struct mlt_reading *reading,
 
 const struct mlt_reader mlt_reader_tf_checkpoints = {
     .name = "TensorFlow checkpoint state",
-    .framing = MLT_DOCUMENT,
-    .role = MLT_JOINS_RUN,
-    .has_common_name = true,
+    .framing = MLT_FRAMING_DOCUMENT,
+    .purpose = MLT_PURPOSE_CHECKPOINT,
     .max_bytes = 4 << 20,
-    .matches = matches,
+    .match = match,
     .read = read_state,
 };

@@ -20,9 +20,10 @@ static int64_t rank(struct mlt_str name) {
   return -1;
 }
 
-static bool matches(struct mlt_str name, enum mlt_file_type type) {
-  return type != MLT_DIRECTORY && mlt_str_starts(name, PREFIX) &&
-         rank(name) >= 0;
+static enum mlt_match match(struct mlt_entry *entry) {
+  return mlt_yes_if(mlt_entry_is_file(entry) &&
+                    mlt_str_starts(entry->name, PREFIX) &&
+                    rank(entry->name) >= 0);
 }
 
 static struct mlt_str file_set_of(const char *name) {
@@ -147,8 +148,11 @@ static int read_record(struct mlt_reading *reading,
                        const struct mlt_record *record) {
   mlt_arena_reset(reading->scratch);
   ProtobufCAllocator allocator = mlt_arena_allocator(reading->scratch);
+  errno = 0;
   Mlt__DebugEvent *event = mlt__debug_event__unpack(
       &allocator, record->data.len, (const uint8_t *)record->data.at);
+  if (!event && errno == ENOMEM)
+    return -ENOMEM;
   if (!event)
     return mlt_refuse(reading, "not a DebugEvent, or too large to decode");
   struct mlt_debug_record fact = {.file_set = file_set_of(reading->name),
@@ -163,9 +167,10 @@ static int read_record(struct mlt_reading *reading,
 
 const struct mlt_reader mlt_reader_debug = {
     .name = "TensorFlow debugger dump",
-    .framing = MLT_RECORDS,
-    .is_one_of_set = true,
-    .matches = matches,
+    .purpose = MLT_PURPOSE_METRICS,
+    .framing = MLT_FRAMING_TFRECORDS,
+    .scope = MLT_SCOPE_FILE_SET,
+    .match = match,
     .read = read_record,
     .rank = rank,
     .writer_in_name = writer_in_name,

@@ -1,0 +1,27 @@
+/* The words of an alert, put together piece by piece. */
+#ifndef MLT_ALERT_MESSAGE_H
+#define MLT_ALERT_MESSAGE_H
+#include "base/log.h"
+#include "base/traceback.h"
+
+/* collectd's limit for a notification, with the terminator. */
+enum { MLT_ALERT_MESSAGE_SIZE = 256 };
+
+/* It may hold any bytes: the tracker makes it printable, and cuts it to size.
+ */
+struct mlt_alert_text {
+  char text[2 * MLT_ALERT_MESSAGE_SIZE];
+};
+
+/* Each of these appends. */
+MLT_PRINTF(2) void mlt_say(struct mlt_alert_text *out, const char *format, ...);
+/* " at step 7", or nothing for MLT_NO_STEP. */
+void mlt_say_step(struct mlt_alert_text *out, int64_t step);
+/* " at train.py:42 in main", or nothing if it has no frame. */
+void mlt_say_line(struct mlt_alert_text *out,
+                  const struct mlt_traceback *traceback);
+
+/* "12 min", for use as an argument of mlt_say. */
+#define MLT_DURATION(seconds)                                                  \
+  mlt_text_duration((char[MLT_DURATION_SIZE]){0}, seconds)
+#endif

@@ -1,0 +1,127 @@
+/* What the engine keeps for each file and directory of the tree. */
+#include "engine/private.h"
+
+#include <assert.h>
+#include <math.h>
+
+struct mlt_dir_state *mlt_dir_state_of(struct mlt_dir *dir) {
+  if (!dir->state)
+    dir->state = calloc(1, sizeof *dir->state);
+  if (dir->state)
+    dir->state->dir = dir;
+  return dir->state;
+}
+
+void mlt_stream_skip_past(struct mlt_stream *stream, double new_after) {
+  stream->newness.predates_watch = true;
+  stream->newness.new_after = isnan(new_after) ? INFINITY : new_after;
+}
+
+static void begin_stream(struct mlt_engine *engine, struct mlt_stream *stream,
+                         const struct mlt_dir *dir, const char *path) {
+  *stream = (struct mlt_stream){.key = mlt_hash_text(MLT_HASH_START, path),
+                                .newness.new_after = INFINITY};
+  if (!engine->has_looked || dir->was_hidden)
+    mlt_stream_skip_past(stream, engine->checked_time);
+  mlt_recall_positions(engine, stream);
+}
+
+/* The state file knows a directory's history as its file ".". */
+static bool begin_history(struct mlt_engine *engine,
+                          struct mlt_dir_state *state) {
+  char path[PATH_MAX];
+  if (state->history)
+    return true;
+  if (!mlt_path_join(path, mlt_str(state->dir->path), "."))
+    return false;
+  state->history = malloc(sizeof *state->history);
+  if (state->history)
+    begin_stream(engine, state->history, state->dir, path);
+  return state->history != NULL;
+}
+
+bool mlt_cursor_create(struct mlt_engine *engine, struct mlt_file *file) {
+  struct mlt_dir_state *state = mlt_dir_state_of(file->dir);
+  if (!state || (file->reader->scope == MLT_SCOPE_SHARED_HISTORY &&
+                 !begin_history(engine, state)))
+    return false;
+  struct mlt_file_cursor *cursor = calloc(1, sizeof *cursor);
+  if (!cursor)
+    return false;
+  cursor->file = file;
+  cursor->broken_since = NAN;
+  begin_stream(engine, &cursor->stream, file->dir, file->path);
+  file->cursor = cursor;
+  return true;
+}
+
+struct mlt_stream *mlt_cursor_history(const struct mlt_file_cursor *cursor) {
+  const struct mlt_file *file = cursor->file;
+  return file->reader->scope == MLT_SCOPE_SHARED_HISTORY
+             ? file->dir->state->history
+             : NULL;
+}
+
+void mlt_place_reset(struct mlt_place *place, const struct mlt_reader *reader) {
+  if (place->reader_state)
+    reader->forget(place->reader_state);
+  *place = (struct mlt_place){0};
+}
+
+static void forget_places(struct mlt_file_cursor *cursor) {
+  mlt_place_reset(&cursor->place, cursor->file->reader);
+  if (cursor->delivery_place)
+    mlt_place_reset(cursor->delivery_place, cursor->file->reader);
+  free(cursor->delivery_place);
+  cursor->delivery_place = NULL;
+}
+
+static void unload_stream(struct mlt_stream *stream) {
+  mlt_delivery_free(stream->delivery);
+  stream->delivery = NULL;
+  stream->input = NULL;
+}
+
+void mlt_cursor_free(struct mlt_engine *engine,
+                     struct mlt_file_cursor *cursor) {
+  if (cursor->stream.input)
+    mlt_input_free(cursor->stream.input);
+  unload_stream(&cursor->stream);
+  forget_places(cursor);
+  mlt_remember_positions(engine, &cursor->stream);
+  free(cursor);
+}
+
+void mlt_dir_state_free(struct mlt_engine *engine, struct mlt_dir *dir) {
+  struct mlt_dir_state *state = dir->state;
+  if (!state)
+    return;
+  assert(!state->slot && !state->slot_here && !state->experiment);
+  if (state->history)
+    mlt_remember_positions(engine, state->history);
+  free(state->history);
+  free(state);
+  dir->state = NULL;
+}
+
+static void unload_cursor(const struct mlt_engine *engine,
+                          struct mlt_file_cursor *cursor) {
+  struct mlt_stream *stream = &cursor->stream;
+  /* A file of points has its position to tell old from new. The rest have only
+   * the time. */
+  if (stream->input && !stream->newness.checked.identity &&
+      !stream->newness.predates_watch)
+    mlt_stream_skip_past(stream, engine->checked_time);
+  unload_stream(stream);
+  forget_places(cursor);
+  cursor->is_dirty = cursor->wants_look = cursor->has_undelivered = false;
+  cursor->refusals = 0;
+  mlt_file_clear_error(cursor->file);
+}
+
+void mlt_dir_unload(const struct mlt_engine *engine, struct mlt_dir *dir) {
+  if (dir->state->history)
+    unload_stream(dir->state->history);
+  for (size_t i = 0; i < dir->files.len; i++)
+    unload_cursor(engine, dir->files.at[i]->cursor);
+}

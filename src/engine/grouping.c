@@ -1,0 +1,182 @@
+/* Follows the changes to the tree: gives each directory to its job, and each
+ * job to its collector. */
+#include "engine/private.h"
+#include "layout/layout.h"
+
+#include <math.h>
+
+static void set_experiment(struct mlt_engine *engine,
+                           struct mlt_dir_state *state,
+                           struct mlt_file_cursor *experiment) {
+  if (state->experiment && !experiment)
+    DL_DELETE(engine->experiments, state);
+  if (!state->experiment && experiment)
+    DL_APPEND(engine->experiments, state);
+  state->experiment = experiment;
+  engine->next_experiment = NULL;
+}
+
+static bool on_file_added(void *self, struct mlt_file *file) {
+  struct mlt_engine *engine = self;
+  if (!mlt_cursor_create(engine, file))
+    return false;
+  if (file->dir->state->slot)
+    file->dir->state->slot->needs_gathering = true;
+  engine->needs_grouping = true;
+  return true;
+}
+
+static void on_file_removed(void *self, struct mlt_file *file) {
+  struct mlt_engine *engine = self;
+  struct mlt_dir_state *state = file->dir->state;
+  if (state->slot)
+    mlt_slot_forget_files(engine, state->slot);
+  if (state->experiment == file->cursor)
+    set_experiment(engine, state, NULL);
+  mlt_cursor_free(engine, file->cursor);
+  engine->needs_grouping = true;
+}
+
+static void on_dir_listed(void *self, struct mlt_dir *dir, bool was_emptied) {
+  struct mlt_engine *engine = self;
+  for (size_t i = 0; i < dir->files.len; i++) {
+    const struct mlt_file *file = dir->files.at[i];
+    /* A list of checkpoints does not change when one is deleted by hand. */
+    if (file->reader->purpose == MLT_PURPOSE_CHECKPOINT &&
+        file->reader->framing == MLT_FRAMING_DOCUMENT)
+      file->cursor->wants_look = true;
+    if (file->reader->purpose == MLT_PURPOSE_EXPERIMENT)
+      set_experiment(engine, dir->state, file->cursor);
+  }
+  /* A directory that was emptied and filled again holds another run. */
+  if (was_emptied && dir->state->slot)
+    mlt_slot_unload(engine, dir->state->slot, NULL);
+}
+
+static void on_dir_leaving(void *self, struct mlt_dir *dir) {
+  if (dir->state && dir->state->slot_here)
+    mlt_slot_dissolve(self, dir->state->slot_here);
+  mlt_slot_leave(self, dir);
+}
+
+static void on_dir_removed(void *self, struct mlt_dir *dir) {
+  mlt_dir_state_free(self, dir);
+}
+
+struct mlt_tree_listener mlt_tree_listener_for(struct mlt_engine *engine) {
+  return (struct mlt_tree_listener){engine,          on_file_added,
+                                    on_file_removed, on_dir_listed,
+                                    on_dir_leaving,  on_dir_removed};
+}
+
+static void place(struct mlt_engine *engine, struct mlt_dir *dir) {
+  struct mlt_dir *job_dir = mlt_job_directory(dir);
+  if (job_dir && !(dir->state->slot && dir->state->slot->dir == job_dir)) {
+    mlt_slot_leave(engine, dir);
+    if (mlt_config_ignores_run(engine->context.config, dir->path,
+                               job_dir->path))
+      mlt_explain(&engine->context, dir->path,
+                  "left: Run and IgnoreSelected exclude it");
+    else
+      mlt_slot_join(engine, dir, job_dir);
+  }
+  for (size_t i = 0; i < dir->children.len; i++)
+    place(engine, dir->children.at[i]);
+}
+
+static int by_reading_order(const void *a, const void *b) {
+  const struct mlt_file *x = (*(struct mlt_file_cursor *const *)a)->file;
+  const struct mlt_file *y = (*(struct mlt_file_cursor *const *)b)->file;
+  int order = MLT_ORDER(x->order, y->order);
+  if (!order && x->reader->rank)
+    order = MLT_ORDER(x->reader->rank(mlt_str(x->name)),
+                      y->reader->rank(mlt_str(y->name)));
+  if (!order)
+    order = strcmp(x->name, y->name);
+  return order ? order : strcmp(x->path, y->path);
+}
+
+/* The host of a job is the one that opened its newest file. */
+static struct mlt_str host_of(const struct mlt_job_slot *slot) {
+  struct mlt_writer newest = {mlt_str(""), 0, NAN};
+  for (size_t i = 0; i < slot->files.len; i++) {
+    struct mlt_writer writer = mlt_file_writer(slot->files.at[i]->file);
+    if (writer.host.len && (isnan(newest.since) || writer.since > newest.since))
+      newest = writer;
+  }
+  return newest.host;
+}
+
+static bool is_our_shard(const struct mlt_config *config, const char *path) {
+  /* FNV's high bits hardly depend on the last byte, nor its low bits on much.
+   */
+  uint64_t hash = mlt_hash_text(MLT_HASH_START, path);
+  uint64_t mixed = (hash ^ hash >> 29) * UINT64_C(0x9E3779B97F4A7C15) >> 32;
+  return mixed % config->shards == config->shard - 1;
+}
+
+static bool is_ours(const struct mlt_config *config,
+                    const struct mlt_job_slot *slot) {
+  struct mlt_str host = config->local_only ? host_of(slot) : mlt_str("");
+  if (host.len)
+    return mlt_config_is_local(config, host);
+  return config->shards ? is_our_shard(config, slot->dir->path)
+                        : !config->local_only;
+}
+
+static void give_away(struct mlt_engine *engine, struct mlt_job_slot *slot) {
+  mlt_explain(&engine->context, slot->dir->path,
+              "left: LocalOnly or Shard gives it to another");
+  mlt_slot_unload(engine, slot, "the job has moved to another collector");
+  mlt_slot_set_phase(slot, MLT_SLOT_ELSEWHERE);
+  /* Should it come back, what was written meanwhile was another's to judge. */
+  for (size_t i = 0; i < slot->files.len; i++) {
+    struct mlt_stream *stream = &slot->files.at[i]->stream;
+    mlt_stream_skip_past(stream, INFINITY);
+    stream->newness.checked = (struct mlt_position){0};
+  }
+}
+
+static bool gather_files(struct mlt_job_slot *slot) {
+  slot->files.len = 0;
+  slot->reading.next_file = slot->delivering.next_file = 0;
+  for (size_t i = 0; i < slot->members.len; i++) {
+    const struct mlt_dir *dir = slot->members.at[i];
+    if (!MLT_RESERVE(slot->files, dir->files.len))
+      return false;
+    for (size_t k = 0; k < dir->files.len; k++)
+      if (dir->files.at[k]->reader->purpose != MLT_PURPOSE_EXPERIMENT)
+        slot->files.at[slot->files.len++] = dir->files.at[k]->cursor;
+  }
+  MLT_SORT(slot->files, by_reading_order);
+  return true;
+}
+
+static void gather(struct mlt_engine *engine, struct mlt_job_slot *slot) {
+  if (!gather_files(slot)) {
+    mlt_slot_forget_files(engine, slot);
+    mlt_lacks_memory(&engine->context, slot->dir->path);
+    return;
+  }
+  if (!slot->files.len) {
+    mlt_slot_dissolve(engine, slot);
+    return;
+  }
+  slot->needs_gathering = false;
+  slot->has_new_files = true;
+  if (!is_ours(engine->context.config, slot))
+    give_away(engine, slot);
+  else if (slot->phase == MLT_SLOT_ELSEWHERE)
+    mlt_slot_set_phase(slot, MLT_SLOT_UNLOADED);
+  else
+    mlt_slot_set_phase(slot, slot->phase); /* for its new members */
+}
+
+void mlt_group(struct mlt_engine *engine) {
+  engine->needs_grouping = false;
+  place(engine, engine->tree.top);
+  struct mlt_job_slot *slot, *next;
+  DL_FOREACH_SAFE (engine->slots, slot, next)
+    if (slot->needs_gathering)
+      gather(engine, slot);
+}

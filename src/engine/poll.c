@@ -1,0 +1,158 @@
+/* The engine's life, and the steps of one poll. */
+#include "engine/private.h"
+
+#include <errno.h>
+#include <math.h>
+
+struct mlt_engine *mlt_engine_create(const struct mlt_config *config,
+                                     const struct mlt_output *output,
+                                     mlt_process_probe *probe) {
+  struct mlt_engine *engine = calloc(1, sizeof *engine);
+  if (!engine)
+    return NULL;
+  engine->context = (struct mlt_context){.config = config, .output = output};
+  engine->jobs = (struct mlt_jobs){.context = &engine->context, .probe = probe};
+  engine->checked_time = engine->behind_since = NAN;
+  engine->visible_since = -INFINITY;
+  if (mlt_tree_init(&engine->tree, &engine->context,
+                    mlt_tree_listener_for(engine)))
+    return engine;
+  mlt_engine_free(engine);
+  return NULL;
+}
+
+void mlt_engine_free(struct mlt_engine *engine) {
+  if (!engine)
+    return;
+  engine->is_closing = true;
+  mlt_tree_clear(&engine->tree);
+  MLT_CLEAR(engine->absent_files, free);
+  MLT_CLEAR(engine->restored_jobs, free);
+  free(engine);
+}
+
+/* The watch clock runs from scan to scan, while the storage is there. When a
+ * scan comes much later than it should, we were held up, and the jobs may have
+ * been too, as when a virtual machine is paused: most of that time does not
+ * count. If every poll is that slow, it does, or no job could ever stall. */
+static void advance_watch_clock(struct mlt_engine *engine, double spacing_s) {
+  double usual_s =
+      fmax(engine->context.config->interval_s, engine->last_spacing_s);
+  engine->watch_clock += fmin(spacing_s, 2 * usual_s);
+  engine->last_spacing_s = fmin(spacing_s, 2 * usual_s);
+}
+
+void mlt_engine_note_hang(struct mlt_engine *engine) {
+  engine->was_hung = true;
+}
+
+void mlt_engine_scan(struct mlt_engine *engine, struct mlt_time now) {
+  struct mlt_tree *tree = &engine->tree;
+  bool is_first = tree->poll == 0;
+  bool was_away = tree->root_error || engine->was_hung;
+  double spacing_s = fmax(now.mono - engine->scanned.mono, 0);
+  engine->context.now = engine->scanned = now;
+  engine->was_hung = false;
+  if (is_first) {
+    engine->started = now.mono;
+    engine->jobs.watched_from = fmin(engine->checked_time, now.wall);
+  }
+  mlt_note_delivery_lag(engine);
+
+  bool is_there = mlt_tree_scan(tree);
+  if (was_away)
+    engine->visible_since = now.mono;
+  else if (is_there && !is_first)
+    advance_watch_clock(engine, spacing_s);
+  if (is_there) {
+    if (engine->needs_grouping)
+      mlt_group(engine);
+    MLT_EACH_SLOT (slot, engine)
+      mlt_slot_watch(engine, slot);
+  }
+  mlt_root_close(&tree->root);
+  /* If the root has never existed, all that comes is new. */
+  if (is_there || (tree->root_error == ENOENT && isnan(engine->checked_time)))
+    engine->has_looked = true;
+  engine->next_experiment = is_there ? engine->experiments : NULL;
+  engine->next_to_check = engine->slots;
+}
+
+static enum mlt_visibility visibility_of(const struct mlt_engine *engine,
+                                         const struct mlt_job_slot *slot) {
+  if (slot->has_backlog)
+    return MLT_BACKLOG;
+  return slot->is_hidden || slot->needs_gathering || engine->tree.root_error
+             ? MLT_HIDDEN
+             : MLT_VISIBLE;
+}
+
+/* True if an alert was sent. */
+static bool check_job(struct mlt_engine *engine, struct mlt_job_slot *slot) {
+  const struct mlt_output *output = engine->context.output;
+  struct mlt_job_poll poll = {.visibility = visibility_of(engine, slot),
+                              .watch_clock = engine->watch_clock,
+                              .has_open_alerts =
+                                  mlt_alert_set_has_open(&slot->alerts)};
+  slot->summary = mlt_job_summarize(slot->job, &poll);
+  bool has_sent = mlt_alerts_check_job(&slot->alerts, output, slot->summary);
+  mlt_job_end_poll(slot->job,
+                   slot->alerts.open[MLT_ALERT_STALL] || !output->alert);
+  bool is_delivered = !slot->has_undelivered &&
+                      !mlt_point_queue_has(&engine->points, slot->job);
+  if (!slot->summary->may_retire || !is_delivered)
+    return has_sent;
+  if (mlt_alert_set_has_open(&slot->alerts))
+    has_sent = true;
+  mlt_slot_unload(engine, slot, "the run is retired");
+  mlt_slot_set_phase(slot, MLT_SLOT_RETIRED);
+  return has_sent;
+}
+
+bool mlt_engine_check(struct mlt_engine *engine) {
+  engine->context.now = engine->scanned;
+  while (mlt_proceed(&engine->context)) {
+    struct mlt_job_slot *slot = engine->next_to_check;
+    if (!slot) {
+      mlt_forget_expired(engine);
+      if (!engine->tree.root_error)
+        engine->checked_time = engine->scanned.wall;
+      break;
+    }
+    engine->next_to_check = slot->next;
+    if (slot->phase == MLT_SLOT_LIVE && check_job(engine, slot))
+      return true;
+  }
+  return false;
+}
+
+bool mlt_engine_next_values(struct mlt_engine *engine) {
+  struct mlt_job_slot *slot =
+      engine->is_reporting ? engine->next_to_report : engine->slots;
+  while (slot && !slot->summary)
+    slot = slot->next;
+  engine->is_reporting = slot != NULL;
+  engine->next_to_report = slot ? slot->next : NULL;
+  if (slot)
+    mlt_report_job(&engine->context, slot->summary);
+  return engine->is_reporting;
+}
+
+void mlt_engine_report(struct mlt_engine *engine) {
+  while (mlt_engine_check(engine))
+    continue;
+  while (mlt_engine_deliver(engine, engine->scanned) &&
+         mlt_proceed(&engine->context))
+    continue;
+  while (engine->context.output->gauge && mlt_engine_next_values(engine))
+    continue;
+}
+
+void mlt_engine_each_job(const struct mlt_engine *engine,
+                         void (*visit)(void *context,
+                                       const struct mlt_summary *job),
+                         void *context) {
+  MLT_EACH_SLOT (slot, engine)
+    if (slot->summary && slot->summary->runs)
+      visit(context, slot->summary);
+}

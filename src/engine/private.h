@@ -1,0 +1,239 @@
+/* The inside of the engine, for the files of this folder. */
+#ifndef MLT_ENGINE_PRIVATE_H
+#define MLT_ENGINE_PRIVATE_H
+#include "alert/tracker.h"
+#include "engine/engine.h"
+#include "job/delivery.h"
+#include "scan/tree.h"
+
+/* The points of one file, or of a directory's shared history. */
+struct mlt_stream {
+  uint64_t key; /* in the state file */
+  struct mlt_newness newness;
+  struct mlt_position delivered;
+  struct mlt_input *input;       /* NULL unless its job is loaded */
+  struct mlt_delivery *delivery; /* likewise, and only with Points "all" */
+};
+
+/* Where one reading of a file has come to. All zeros is its start. */
+struct mlt_place {
+  struct mlt_tail tail;
+  void *reader_state;
+  bool has_losses;
+};
+
+/* How we stand with one file. */
+struct mlt_file_cursor {
+  struct mlt_file *file;
+  struct mlt_stream stream;
+  struct mlt_place place;
+  struct mlt_place *delivery_place; /* NULL until it is needed */
+  double broken_since;              /* monotonic; NaN unless broken */
+  uint64_t damage_end;              /* damage before here has been counted */
+  uint32_t next_look;               /* the first poll that may read it again */
+  uint32_t refusals;
+  bool is_dirty;   /* to be read now */
+  bool wants_look; /* to be read again even if it does not change */
+  bool has_undelivered, is_given_up, has_logged_damage;
+};
+
+/* How we stand with a directory that has files, or is a job's. */
+struct mlt_dir_state {
+  struct mlt_dir *dir;
+  struct mlt_job_slot *slot;      /* that its files belong to */
+  struct mlt_job_slot *slot_here; /* that has it as its directory */
+  struct mlt_stream *history;     /* for files of MLT_SCOPE_SHARED_HISTORY */
+  struct mlt_file_cursor *experiment; /* the newest file that tells of trials */
+  struct mlt_dir_state *prev, *next;  /* among those with an experiment */
+};
+
+/* Jobs that wait for their turn: those with a little to do, such as a live
+ * job's new points, and those with a backlog. */
+struct mlt_turns {
+  struct mlt_turn *quick, *backlogs;
+  uint32_t count;
+};
+struct mlt_turn {
+  struct mlt_turn *prev, *next;
+  struct mlt_turn **queue; /* that it is in, or NULL */
+  struct mlt_job_slot *slot;
+  size_t next_file; /* no file before it has anything to do */
+};
+
+enum mlt_slot_phase {
+  MLT_SLOT_UNLOADED,  /* the next scan loads or retires it */
+  MLT_SLOT_ELSEWHERE, /* it is another collector's */
+  MLT_SLOT_RETIRED,
+  MLT_SLOT_LOADING, /* its files have not all been read yet */
+  MLT_SLOT_LIVE,
+};
+
+/* A job, whether it is in memory or not. */
+struct mlt_job_slot {
+  struct mlt_job_slot *prev, *next;
+  struct mlt_dir *dir;
+  MLT_ARRAY(struct mlt_dir *) members;
+  MLT_ARRAY(struct mlt_file_cursor *) files; /* in the order of reading */
+  bool needs_gathering;                      /* `files` is out of date */
+  bool has_new_files;
+
+  enum mlt_slot_phase phase;
+  struct mlt_job *job;               /* while it is LOADING or LIVE */
+  const struct mlt_summary *summary; /* the job's last, or NULL */
+  struct mlt_alert_set alerts;
+  struct mlt_turn reading, delivering;
+  double visible_since; /* monotonic; -INFINITY if it was there at our start */
+  bool has_backlog, has_undelivered, is_hidden, was_retired;
+  int error;
+};
+
+/* The positions of a file that is gone, or not yet found: it may come back. */
+struct mlt_absent_file {
+  UT_hash_handle hh;
+  uint64_t key;
+  struct mlt_position checked, delivered;
+  double since; /* monotonic */
+};
+
+/* The open alerts of a job that has yet to be found, after a restart or after
+ * the whole root has vanished. */
+struct mlt_restored_job {
+  UT_hash_handle hh;
+  char name[MLT_NAME_SIZE];
+  struct mlt_alert_set alerts;
+  double since; /* on the watch clock */
+};
+
+struct mlt_engine {
+  struct mlt_context context;
+  struct mlt_tree tree;
+  struct mlt_jobs jobs;
+  struct mlt_job_slot *slots;
+  size_t loaded;
+  bool needs_grouping;
+  bool has_looked; /* so a file that appears from now on is new */
+  bool is_closing;
+
+  struct mlt_time scanned;
+  double started;      /* monotonic: of the first scan */
+  double checked_time; /* wall: of the last scan whose check was finished */
+  /* Seconds that run only while we watch. See advance_watch_clock. */
+  double watch_clock, last_spacing_s;
+  double visible_since; /* monotonic: when the storage last came back */
+  bool was_hung;
+
+  struct mlt_turns to_read, to_deliver;
+  struct mlt_dir_state *experiments, *next_experiment;
+  struct mlt_job_slot *next_to_check, *next_to_report;
+  bool is_reporting;
+  struct mlt_point_queue points;
+  double behind_since; /* monotonic; NaN while delivery keeps up */
+  bool has_logged_behind;
+
+  struct mlt_absent_file *absent_files;
+  struct mlt_restored_job *restored_jobs;
+};
+
+#define MLT_EACH_SLOT(slot, engine)                                            \
+  for (struct mlt_job_slot *slot = (engine)->slots; slot; slot = slot->next)
+
+/* turns.c */
+void mlt_turns_add(struct mlt_turns *turns, struct mlt_turn *turn,
+                   bool is_quick);
+void mlt_turn_cancel(struct mlt_turn *turn);
+/* Takes the next off the queues; NULL if there is none. */
+struct mlt_job_slot *mlt_turns_take(struct mlt_turns *turns);
+static inline bool mlt_turns_are_waiting(const struct mlt_turns *turns) {
+  return turns->quick || turns->backlogs;
+}
+
+/* restore.c: what outlives the file or job that it belongs to. */
+void mlt_remember_positions(struct mlt_engine *engine,
+                            const struct mlt_stream *stream);
+void mlt_recall_positions(struct mlt_engine *engine, struct mlt_stream *stream);
+/* Takes the open alerts out of the slot. */
+void mlt_remember_alerts(struct mlt_engine *engine, struct mlt_job_slot *slot);
+/* True if the last collectd left something unfinished about this job. */
+bool mlt_recall_alerts(struct mlt_engine *engine, struct mlt_job_slot *slot);
+void mlt_forget_expired(struct mlt_engine *engine);
+
+/* cursors.c */
+/* Made if need be; NULL if memory ran out. */
+struct mlt_dir_state *mlt_dir_state_of(struct mlt_dir *dir);
+bool mlt_cursor_create(struct mlt_engine *engine, struct mlt_file *file);
+void mlt_cursor_free(struct mlt_engine *engine, struct mlt_file_cursor *cursor);
+void mlt_dir_state_free(struct mlt_engine *engine, struct mlt_dir *dir);
+/* The shared history that this file tells, or NULL. */
+struct mlt_stream *mlt_cursor_history(const struct mlt_file_cursor *cursor);
+void mlt_place_reset(struct mlt_place *place, const struct mlt_reader *reader);
+/* Before its job is freed: forgets all that points into that. */
+void mlt_dir_unload(const struct mlt_engine *engine, struct mlt_dir *dir);
+/* What the file holds now was not written while we watched. */
+void mlt_stream_skip_past(struct mlt_stream *stream, double new_after);
+
+/* job_slots.c */
+void mlt_slot_join(struct mlt_engine *engine, struct mlt_dir *dir,
+                   struct mlt_dir *job_dir);
+void mlt_slot_leave(struct mlt_engine *engine, struct mlt_dir *dir);
+void mlt_slot_dissolve(struct mlt_engine *engine, struct mlt_job_slot *slot);
+void mlt_slot_forget_files(struct mlt_engine *engine,
+                           struct mlt_job_slot *slot);
+void mlt_slot_set_phase(struct mlt_job_slot *slot, enum mlt_slot_phase phase);
+/* Frees the job. With a reason, its alerts end; else they stay open for when
+ * the next scan loads it again. */
+void mlt_slot_unload(struct mlt_engine *engine, struct mlt_job_slot *slot,
+                     const char *reason);
+
+/* grouping.c */
+struct mlt_tree_listener mlt_tree_listener_for(struct mlt_engine *engine);
+/* Gives each directory to its job, and each job to its collector. */
+void mlt_group(struct mlt_engine *engine);
+
+/* watch.c */
+/* Loads or retires the job if that is due, and queues it if it has news. */
+void mlt_slot_watch(struct mlt_engine *engine, struct mlt_job_slot *slot);
+/* True if the file has changed, or is due for another reading. */
+bool mlt_cursor_check(struct mlt_engine *engine,
+                      struct mlt_file_cursor *cursor);
+
+/* copies.c. The file that has all that this one has, or NULL. */
+const struct mlt_file *mlt_original_of(const struct mlt_file *copy);
+
+/* framing.c: what the two readings of a file share. */
+struct mlt_reading mlt_reading_for(struct mlt_engine *engine,
+                                   const struct mlt_file *file,
+                                   struct mlt_place *place,
+                                   const struct mlt_file_stat *file_stat);
+/* Fills in the feed's root, buffer, limit and time, and runs it. */
+int mlt_run_feed(struct mlt_engine *engine, const struct mlt_reader *reader,
+                 struct mlt_tail *tail, struct mlt_feed *feed);
+/* Loads a file that is not tailed, and updates `file_stat`. Returns 0, an errno
+ * or mlt_refuse(). There is no record for MLT_FRAMING_NONE. */
+int mlt_load_document(const struct mlt_reader *reader,
+                      struct mlt_reading *reading,
+                      struct mlt_file_stat *file_stat,
+                      struct mlt_record *record);
+
+/* read_file.c */
+enum mlt_read_result {
+  MLT_READ_TO_END,
+  MLT_READ_WAITING, /* read it again later, even if it does not change */
+  MLT_READ_MORE,    /* the budget ran out */
+  MLT_READ_FAILED,  /* try again later */
+  MLT_READ_REBUILD, /* the job must be read from scratch */
+};
+/* `history` may be NULL. */
+enum mlt_read_result mlt_read_file(struct mlt_engine *engine,
+                                   struct mlt_file_cursor *cursor,
+                                   struct mlt_observer *observer,
+                                   struct mlt_observer *history,
+                                   int64_t *budget);
+
+/* deliver.c */
+/* Queues the job if it has points to deliver. */
+void mlt_slot_queue_delivery(struct mlt_engine *engine,
+                             struct mlt_job_slot *slot);
+uint64_t mlt_cursor_undelivered_bytes(const struct mlt_file_cursor *cursor);
+/* Once a poll: says when delivery falls behind, and when it has caught up. */
+void mlt_note_delivery_lag(struct mlt_engine *engine);
+#endif

@@ -1,0 +1,200 @@
+/* Reads the jobs that have news into memory, a slice each in turn. */
+#include "engine/private.h"
+#include "layout/layout.h"
+
+enum {
+  SLICE_BYTES = 2 << 20,
+  OPENING_BYTES = 4096, /* what opening a file counts as */
+  MAX_REREAD_BYTES = 64 << 20,
+  KEPT_BUFFER_BYTES = 1 << 20,
+};
+
+/* False if memory ran out. */
+static bool attach(struct mlt_job_slot *slot, const struct mlt_file *file,
+                   struct mlt_stream *stream) {
+  if (stream->input)
+    return true;
+  struct mlt_input_info info = {.reader = file->reader,
+                                .name = file->name,
+                                .run_path = file->dir->path,
+                                .is_attempt = file->dir != slot->dir &&
+                                              mlt_dir_is_attempt(file->dir),
+                                .newness = &stream->newness};
+  stream->input = mlt_input_create(slot->job, &info);
+  return stream->input != NULL;
+}
+
+static void note_points(const struct mlt_engine *engine,
+                        struct mlt_job_slot *slot,
+                        struct mlt_file_cursor *cursor) {
+  if (!engine->context.config->all_points)
+    return;
+  cursor->has_undelivered = slot->has_undelivered = true;
+  slot->delivering.next_file =
+      MLT_MIN(slot->delivering.next_file, slot->reading.next_file);
+}
+
+static void read_input(struct mlt_engine *engine, struct mlt_job_slot *slot,
+                       struct mlt_file_cursor *cursor, int64_t *budget) {
+  struct mlt_file *file = cursor->file;
+  struct mlt_stream *stream = &cursor->stream,
+                    *history = mlt_cursor_history(cursor);
+  struct mlt_observer *history_observer = NULL;
+  if (history) { /* its rows are as old as the file that tells them */
+    history->newness.predates_watch = stream->newness.predates_watch;
+    history->newness.new_after = stream->newness.new_after;
+    history_observer = mlt_input_begin(history->input, &file->file_stat);
+  }
+  struct mlt_observer *observer =
+      mlt_input_begin(stream->input, &file->file_stat);
+  enum mlt_read_result result =
+      mlt_read_file(engine, cursor, observer, history_observer, budget);
+  if (result == MLT_READ_REBUILD) {
+    mlt_slot_unload(engine, slot, NULL);
+    return;
+  }
+  bool is_at_end = result == MLT_READ_TO_END || result == MLT_READ_WAITING;
+  struct mlt_input_result found =
+      mlt_input_end(stream->input, &file->file_stat, is_at_end);
+  if (found.has_points)
+    note_points(engine, slot, cursor);
+  if (history &&
+      mlt_input_end(history->input, &file->file_stat, true).has_points)
+    note_points(engine, slot, cursor);
+  cursor->is_dirty = result == MLT_READ_MORE;
+  cursor->wants_look = result == MLT_READ_WAITING ||
+                       result == MLT_READ_FAILED || found.needs_other_look;
+}
+
+static void read_cursor(struct mlt_engine *engine, struct mlt_job_slot *slot,
+                        struct mlt_file_cursor *cursor, int64_t *budget) {
+  const struct mlt_file *file = cursor->file, *original = mlt_original_of(file);
+  struct mlt_stream *history = mlt_cursor_history(cursor);
+  cursor->is_dirty = cursor->wants_look = false;
+  if (original)
+    mlt_explain(&engine->context, file->path, "left: it repeats %s",
+                original->name);
+  if (original || cursor->is_given_up)
+    return;
+  if (!attach(slot, file, &cursor->stream) ||
+      (history && !attach(slot, file, history))) {
+    cursor->wants_look = true;
+    mlt_lacks_memory(&engine->context, file->path);
+    return;
+  }
+  *budget -= OPENING_BYTES;
+  read_input(engine, slot, cursor, budget);
+}
+
+static bool can_be_reread(const struct mlt_file_cursor *cursor) {
+  return cursor->place.tail.offset &&
+         cursor->file->reader->scope != MLT_SCOPE_FILE_SET;
+}
+
+/* If a checkpoint came after its step's points had passed, goes back to read
+ * them again, and returns true. */
+static bool begin_reread(struct mlt_job_slot *slot) {
+  if (!mlt_job_take_reread(slot->job))
+    return false;
+  uint64_t bytes = 0;
+  for (size_t i = 0; i < slot->files.len; i++)
+    if (can_be_reread(slot->files.at[i]))
+      bytes += slot->files.at[i]->place.tail.offset;
+  if (bytes == 0 || bytes > MAX_REREAD_BYTES)
+    return false;
+  for (size_t i = 0; i < slot->files.len; i++) {
+    struct mlt_file_cursor *cursor = slot->files.at[i];
+    if (!can_be_reread(cursor))
+      continue;
+    mlt_place_reset(&cursor->place, cursor->file->reader);
+    mlt_input_rewind(cursor->stream.input);
+    cursor->is_dirty = true;
+  }
+  slot->reading.next_file = 0;
+  return true;
+}
+
+/* True if the job has more to read. */
+static bool read_slice(struct mlt_engine *engine, struct mlt_job_slot *slot,
+                       int64_t *budget) {
+  while (slot->reading.next_file < slot->files.len || begin_reread(slot)) {
+    struct mlt_file_cursor *cursor = slot->files.at[slot->reading.next_file];
+    if (!cursor->is_dirty) {
+      slot->reading.next_file++;
+      continue;
+    }
+    if (*budget <= 0 || !mlt_proceed(&engine->context))
+      return true;
+    read_cursor(engine, slot, cursor, budget);
+    if (!slot->job)
+      return false;
+  }
+  slot->has_backlog = false;
+  if (slot->phase == MLT_SLOT_LOADING && !slot->needs_gathering)
+    mlt_slot_set_phase(slot, MLT_SLOT_LIVE);
+  return false;
+}
+
+static void read_next_job(struct mlt_engine *engine, int64_t *budget) {
+  struct mlt_job_slot *slot = mlt_turns_take(&engine->to_read);
+  int64_t slice = MLT_MIN(SLICE_BYTES, *budget), left = slice;
+  if (read_slice(engine, slot, &left))
+    mlt_turns_add(&engine->to_read, &slot->reading, false);
+  mlt_slot_queue_delivery(engine, slot);
+  *budget -= MLT_MAX(slice - left, 1);
+}
+
+struct experiment {
+  struct mlt_observer observer; /* first, so that one points to the other */
+  const struct mlt_dir *dir;
+};
+
+static void on_trial(struct mlt_observer *observer,
+                     const struct mlt_trial *trial) {
+  const struct mlt_dir *dir =
+      mlt_dir_child(((struct experiment *)observer)->dir, trial->directory);
+  const struct mlt_job_slot *slot =
+      dir && dir->state ? dir->state->slot_here : NULL;
+  if (slot && slot->job)
+    mlt_job_set_trial(slot->job, trial);
+}
+
+/* An experiment's state belongs to no job, and is read for its live trials. */
+static void read_next_experiment(struct mlt_engine *engine, int64_t *budget) {
+  const struct mlt_dir_state *state = engine->next_experiment;
+  struct mlt_file_cursor *cursor = state->experiment;
+  engine->next_experiment = state->next;
+  if (!state->dir->has_live_below || !mlt_cursor_check(engine, cursor))
+    return;
+  struct experiment experiment = {mlt_deaf_observer, state->dir};
+  experiment.observer.trial = on_trial;
+  cursor->wants_look = mlt_read_file(engine, cursor, &experiment.observer, NULL,
+                                     budget) != MLT_READ_TO_END;
+}
+
+static bool has_work(const struct mlt_engine *engine) {
+  return engine->next_experiment || mlt_turns_are_waiting(&engine->to_read);
+}
+
+bool mlt_engine_read(struct mlt_engine *engine, struct mlt_time now,
+                     int64_t budget) {
+  struct mlt_tree *tree = &engine->tree;
+  if (!has_work(engine))
+    return false;
+  engine->context.now = now;
+  bool is_open = mlt_root_open(&tree->root, tree->root_path) == 0;
+  while (is_open && has_work(engine) && budget > 0 &&
+         mlt_proceed(&engine->context)) {
+    if (engine->next_experiment)
+      read_next_experiment(engine, &budget);
+    else
+      read_next_job(engine, &budget);
+  }
+  mlt_root_close(&tree->root);
+  mlt_arena_reset(tree->scratch);
+  if (tree->buffer.capacity > KEPT_BUFFER_BYTES) {
+    free(tree->buffer.at);
+    tree->buffer = (mlt_buffer){0};
+  }
+  return is_open && has_work(engine);
+}

@@ -1,0 +1,221 @@
+/* What the engine remembers of things that it does not hold just now: the
+ * positions of absent files, and the alerts of jobs that it has yet to find.
+ * The saved state comes in and goes out through here. */
+#include "engine/private.h"
+#include "output/names.h"
+
+#include <math.h>
+
+/* Long enough for an unmounted share to come back. */
+enum { ABSENT_S = 3600, MAX_ABSENT_FILES = 1000000 };
+
+/* Finds it, or adds it. NULL at the limit, or if memory ran out. */
+static struct mlt_absent_file *absent_file(struct mlt_engine *engine,
+                                           uint64_t key) {
+  struct mlt_absent_file *file;
+  HASH_FIND(hh, engine->absent_files, &key, sizeof key, file);
+  if (file || HASH_COUNT(engine->absent_files) == MAX_ABSENT_FILES)
+    return file;
+  file = calloc(1, sizeof *file);
+  if (file) {
+    file->key = key;
+    file->since = engine->context.now.mono;
+    HASH_ADD(hh, engine->absent_files, key, sizeof key, file);
+    if (MLT_ADDED(file))
+      return file;
+  }
+  free(file);
+  mlt_lacks_memory(&engine->context, NULL);
+  return NULL;
+}
+
+void mlt_remember_positions(struct mlt_engine *engine,
+                            const struct mlt_stream *stream) {
+  if (engine->is_closing ||
+      (!stream->newness.checked.identity && !stream->delivered.identity))
+    return;
+  struct mlt_absent_file *file = absent_file(engine, stream->key);
+  if (!file)
+    return;
+  file->checked = stream->newness.checked;
+  file->delivered = stream->delivered;
+}
+
+void mlt_recall_positions(struct mlt_engine *engine,
+                          struct mlt_stream *stream) {
+  struct mlt_absent_file *file;
+  HASH_FIND(hh, engine->absent_files, &stream->key, sizeof stream->key, file);
+  if (!file)
+    return;
+  stream->newness.checked = file->checked;
+  stream->delivered = file->delivered;
+  HASH_DEL(engine->absent_files, file);
+  free(file);
+}
+
+/* Finds it, or adds it. NULL if memory ran out. */
+static struct mlt_restored_job *restored_job(struct mlt_engine *engine,
+                                             const char *name) {
+  struct mlt_restored_job *job;
+  HASH_FIND_STR(engine->restored_jobs, name, job);
+  if (job)
+    return job;
+  job = calloc(1, sizeof *job);
+  if (!job)
+    return NULL;
+  mlt_str_copy(job->name, sizeof job->name, mlt_str(name));
+  job->since = engine->watch_clock;
+  HASH_ADD_STR(engine->restored_jobs, name, job);
+  if (MLT_ADDED(job))
+    return job;
+  free(job);
+  return NULL;
+}
+
+static void move_alerts(struct mlt_alert_set *to, struct mlt_alert_set *from) {
+  for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++) {
+    if (!from->open[kind])
+      continue;
+    mlt_alert_set_restore(to, kind, from->open[kind], from->run);
+    mlt_alert_set_restore(from, kind, MLT_SEVERITY_OKAY, to->run);
+  }
+}
+
+void mlt_remember_alerts(struct mlt_engine *engine, struct mlt_job_slot *slot) {
+  if (!mlt_alert_set_has_open(&slot->alerts))
+    return;
+  char name[MLT_NAME_SIZE];
+  mlt_run_name(name, engine->context.config, slot->dir->path);
+  struct mlt_restored_job *job = restored_job(engine, name);
+  if (job)
+    move_alerts(&job->alerts, &slot->alerts);
+}
+
+bool mlt_recall_alerts(struct mlt_engine *engine, struct mlt_job_slot *slot) {
+  if (!engine->restored_jobs)
+    return false;
+  char name[MLT_NAME_SIZE];
+  struct mlt_restored_job *restored;
+  mlt_run_name(name, engine->context.config, slot->dir->path);
+  HASH_FIND_STR(engine->restored_jobs, name, restored);
+  if (!restored)
+    return false;
+  move_alerts(&slot->alerts, &restored->alerts);
+  HASH_DEL(engine->restored_jobs, restored);
+  free(restored);
+  return true;
+}
+
+void mlt_forget_expired(struct mlt_engine *engine) {
+  const struct mlt_context *context = &engine->context;
+  /* Nothing is known to be gone while we cannot look. */
+  if (engine->tree.root_error)
+    return;
+  struct mlt_restored_job *job, *next_job;
+  HASH_ITER (hh, engine->restored_jobs, job, next_job) {
+    if (engine->watch_clock - job->since <= context->config->patience_s)
+      break;
+    mlt_alerts_end(&job->alerts, context->output, NULL, "the run is gone");
+    HASH_DEL(engine->restored_jobs, job);
+    free(job);
+  }
+  double looking_since = fmax(engine->started, engine->visible_since);
+  struct mlt_absent_file *file, *next_file;
+  HASH_ITER (hh, engine->absent_files, file, next_file) {
+    if (context->now.mono - fmax(file->since, looking_since) <= ABSENT_S)
+      break;
+    HASH_DEL(engine->absent_files, file);
+    free(file);
+  }
+}
+
+static bool restore_positions(struct mlt_engine *engine,
+                              const struct mlt_saved_state *saved) {
+  for (size_t i = 0; i < saved->delivered.len; i++) {
+    struct mlt_absent_file *file =
+        absent_file(engine, saved->delivered.at[i].file);
+    if (file)
+      file->delivered = saved->delivered.at[i].position;
+  }
+  for (size_t i = 0; i < saved->checked.len; i++) {
+    struct mlt_absent_file *file =
+        absent_file(engine, saved->checked.at[i].file);
+    if (file)
+      file->checked = saved->checked.at[i].position;
+  }
+  return !engine->context.has_logged_memory;
+}
+
+bool mlt_engine_restore(struct mlt_engine *engine,
+                        const struct mlt_saved_state *saved, bool own) {
+  if (own && saved->time > 0)
+    engine->checked_time = saved->time;
+  if (own && !restore_positions(engine, saved))
+    return false;
+  for (size_t i = 0; i < saved->open.len; i++) {
+    const struct mlt_open_alert *open = &saved->open.at[i];
+    enum mlt_alert_kind kind = mlt_alert_named(open->alert);
+    bool is_our_alert = own && kind != MLT_ALERTS;
+    bool is_for_sink = !own && !open->alert[0];
+    if (!is_our_alert && !is_for_sink)
+      continue;
+    struct mlt_restored_job *job = restored_job(engine, open->job);
+    if (!job)
+      return false;
+    if (is_our_alert)
+      mlt_alert_set_restore(&job->alerts, kind, open->severity, open->run);
+  }
+  return true;
+}
+
+static bool save_position(mlt_saved_positions *list, uint64_t key,
+                          const struct mlt_position *position) {
+  return !position->identity ||
+         MLT_PUSH(*list, (struct mlt_saved_position){key, *position});
+}
+
+/* How far the alerts have seen matters only for a job that may be going on. */
+static bool save_stream(const struct mlt_stream *stream, bool is_retired,
+                        struct mlt_saved_state *saved) {
+  return save_position(&saved->delivered, stream->key, &stream->delivered) &&
+         (is_retired || save_position(&saved->checked, stream->key,
+                                      &stream->newness.checked));
+}
+
+static bool save_tree(const struct mlt_dir *dir,
+                      struct mlt_saved_state *saved) {
+  const struct mlt_dir_state *state = dir->state;
+  bool is_retired =
+      state && state->slot && state->slot->phase == MLT_SLOT_RETIRED;
+  if (state && state->history &&
+      !save_stream(state->history, is_retired, saved))
+    return false;
+  for (size_t i = 0; i < dir->files.len; i++)
+    if (!save_stream(&dir->files.at[i]->cursor->stream, is_retired, saved))
+      return false;
+  for (size_t i = 0; i < dir->children.len; i++)
+    if (!save_tree(dir->children.at[i], saved))
+      return false;
+  return true;
+}
+
+bool mlt_engine_save(const struct mlt_engine *engine,
+                     struct mlt_saved_state *saved) {
+  saved->time = fmax(engine->checked_time, 0);
+  MLT_EACH_SLOT (slot, engine) {
+    if (!mlt_alert_set_has_open(&slot->alerts))
+      continue;
+    char name[MLT_NAME_SIZE];
+    mlt_run_name(name, engine->context.config, slot->dir->path);
+    if (!mlt_saved_state_add_alerts(saved, name, &slot->alerts))
+      return false;
+  }
+  MLT_EACH (job, engine->restored_jobs)
+    if (!mlt_saved_state_add_alerts(saved, job->name, &job->alerts))
+      return false;
+  MLT_EACH (file, engine->absent_files)
+    if (!save_position(&saved->delivered, file->key, &file->delivered) ||
+        !save_position(&saved->checked, file->key, &file->checked))
+      return false;
+  return !engine->tree.top || save_tree(engine->tree.top, saved);
+}

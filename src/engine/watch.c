@@ -1,0 +1,210 @@
+/* Looks at a job's files in each scan: loads a job that shows life, retires one
+ * that never did, and queues a loaded one that has something to read. */
+#include "engine/private.h"
+
+#include <errno.h>
+#include <math.h>
+
+static bool refresh(struct mlt_engine *engine, struct mlt_file_cursor *cursor,
+                    struct mlt_file_stat *old) {
+  const struct mlt_file_stat *file_stat = &cursor->file->file_stat;
+  *old = *file_stat;
+  if (!mlt_file_refresh(&engine->tree, cursor->file))
+    return false;
+  if (file_stat->identity != old->identity || file_stat->size < old->size)
+    cursor->is_given_up = false;
+  return true;
+}
+
+static bool is_denied(const struct mlt_file *file) {
+  return !file->has_stat_failed &&
+         (file->error == EACCES || file->error == EPERM);
+}
+
+/* We may not read the file, but can still see that its job writes to it. */
+static void note_unreadable_change(const struct mlt_file *file,
+                                   const struct mlt_file_stat *old) {
+  const struct mlt_job_slot *slot = file->dir->state->slot;
+  if (slot && slot->job && is_denied(file) &&
+      file->reader->purpose <= MLT_PURPOSE_CHECKPOINT &&
+      file->file_stat.modified != old->modified)
+    mlt_job_note_unreadable_change(slot->job);
+}
+
+bool mlt_cursor_check(struct mlt_engine *engine,
+                      struct mlt_file_cursor *cursor) {
+  const struct mlt_file *file = cursor->file;
+  if (!mlt_file_is_due(&engine->tree, file))
+    return false;
+  struct mlt_file_stat old;
+  bool has_changed = refresh(engine, cursor, &old);
+  if (has_changed)
+    note_unreadable_change(file, &old);
+  if (has_changed || file->error)
+    cursor->wants_look = true;
+  /* A change to a checkpoint is not put off, however costly it is to look at.
+   */
+  if (has_changed && file->reader->framing == MLT_FRAMING_NONE)
+    return true;
+  return cursor->wants_look && engine->tree.poll >= cursor->next_look;
+}
+
+/* A file that is copied again unchanged is none, and nor is a heartbeat. */
+static bool is_sign_of_life(const struct mlt_file *file,
+                            const struct mlt_file_stat *old) {
+  if (!old->type || file->reader->purpose == MLT_PURPOSE_CHECKPOINT ||
+      file->reader->framing == MLT_FRAMING_NONE)
+    return true;
+  return mlt_reader_tails(file->reader) && file->file_stat.size &&
+         file->file_stat.size != old->size;
+}
+
+/* A process that has hung since before we looked is hanging now. */
+static bool may_have_live_writer(const struct mlt_engine *engine,
+                                 const struct mlt_file *file) {
+  struct mlt_writer writer = mlt_file_writer(file);
+  if (!writer.pid || !mlt_config_is_local(engine->context.config, writer.host))
+    return false;
+  double age_s =
+      engine->context.now.wall - fmin(writer.since, file->file_stat.modified);
+  enum mlt_writer_life life =
+      engine->jobs.probe(writer.pid, file->file_stat.owner, age_s);
+  return life == MLT_WRITER_ALIVE || life == MLT_WRITER_CANNOT_TELL;
+}
+
+/* For a file of a job that is not loaded. */
+static bool calls_for_loading(struct mlt_engine *engine,
+                              struct mlt_file_cursor *cursor, bool is_retired) {
+  const struct mlt_context *context = &engine->context;
+  struct mlt_file *file = cursor->file;
+  struct mlt_file_stat old;
+  bool has_changed = refresh(engine, cursor, &old);
+  bool shows_life = has_changed && is_sign_of_life(file, &old);
+  if (has_changed && !file->file_stat.size && old.type)
+    mlt_file_set_stat(file, &old); /* it is in the middle of being recopied */
+  bool is_recent = file->file_stat.type && context->now.mono - file->changed <=
+                                               context->config->retire_after_s;
+  if (!is_retired)
+    return is_recent || file->error;
+  if (shows_life && old.type && !mlt_reader_tails(file->reader))
+    cursor->stream.newness.predates_watch = false;
+  return shows_life && is_recent;
+}
+
+static bool should_load(struct mlt_engine *engine, struct mlt_job_slot *slot) {
+  bool is_retired = slot->phase == MLT_SLOT_RETIRED;
+  bool should = mlt_recall_alerts(engine, slot) ||
+                mlt_alert_set_has_open(&slot->alerts) ||
+                !engine->context.config->retire_after_s;
+  for (size_t i = 0; i < slot->files.len; i++)
+    if (calls_for_loading(engine, slot->files.at[i], is_retired))
+      should = true;
+  if (should || is_retired)
+    return should;
+  for (size_t i = 0; i < slot->files.len; i++)
+    if (may_have_live_writer(engine, slot->files.at[i]->file))
+      return true;
+  return false;
+}
+
+static void retire_unread(struct mlt_engine *engine,
+                          struct mlt_job_slot *slot) {
+  mlt_explain(&engine->context, slot->dir->path,
+              "left: silent for longer than RetireAfter");
+  if (slot->phase == MLT_SLOT_RETIRED)
+    return;
+  for (size_t i = 0; i < slot->files.len; i++)
+    mlt_stream_skip_past(&slot->files.at[i]->stream, engine->context.now.wall);
+  mlt_slot_set_phase(slot, MLT_SLOT_RETIRED);
+}
+
+static void load(struct mlt_engine *engine, struct mlt_job_slot *slot) {
+  struct mlt_context *context = &engine->context;
+  if (slot->phase == MLT_SLOT_RETIRED) {
+    slot->was_retired = true;
+    mlt_slot_set_phase(slot, MLT_SLOT_UNLOADED);
+  }
+  if (engine->loaded >= context->config->max.runs) {
+    mlt_set_error(context, slot->dir->path, &slot->error, -MLT_ERUNS);
+    mlt_tree_note_hidden(&engine->tree, slot->dir->path, MLT_ERUNS);
+    return;
+  }
+  struct mlt_job_info info = {
+      .path = slot->dir->path,
+      .was_retired = slot->was_retired,
+      .visible_since = fmax(slot->visible_since, engine->visible_since)};
+  if (mlt_alert_set_prepare(&slot->alerts))
+    slot->job = mlt_job_create(&engine->jobs, &info);
+  if (!slot->job) {
+    mlt_lacks_memory(context, slot->dir->path);
+    return;
+  }
+  engine->loaded++;
+  slot->error = 0;
+  slot->was_retired = false;
+  mlt_slot_set_phase(slot, MLT_SLOT_LOADING);
+  if (mlt_alert_set_has_open(&slot->alerts))
+    mlt_alert_set_hold(&slot->alerts,
+                       context->now.mono + context->config->patience_s);
+  for (size_t i = 0; i < slot->files.len; i++)
+    slot->files.at[i]->is_dirty = true;
+  const struct mlt_dir *parent = slot->dir->parent;
+  if (parent && parent->state && parent->state->experiment)
+    parent->state->experiment->wants_look = true;
+}
+
+/* True if the job could make progress in or beside this file unseen. */
+static bool hides_progress(const struct mlt_file *file) {
+  if (file->reader->purpose != MLT_PURPOSE_METRICS)
+    return false;
+  return (file->error && !is_denied(file)) ||
+         (file->dir->error && !mlt_error_is_limit(file->dir->error));
+}
+
+static void check_files(struct mlt_engine *engine, struct mlt_job_slot *slot,
+                        bool has_new_files) {
+  slot->is_hidden = slot->has_backlog = false;
+  slot->reading.next_file = 0;
+  for (size_t i = 0; i < slot->files.len; i++) {
+    struct mlt_file_cursor *cursor = slot->files.at[i];
+    const struct mlt_file *file = cursor->file;
+    if (!cursor->is_dirty)
+      cursor->is_dirty =
+          mlt_cursor_check(engine, cursor) ||
+          (has_new_files && !cursor->stream.input && !file->error);
+    if (file->error)
+      mlt_tree_note_hidden(&engine->tree, file->path, file->error);
+    if (hides_progress(file))
+      slot->is_hidden = true;
+    if (cursor->is_dirty)
+      slot->has_backlog = true;
+  }
+}
+
+void mlt_slot_watch(struct mlt_engine *engine, struct mlt_job_slot *slot) {
+  bool has_new_files = slot->has_new_files;
+  slot->has_new_files = false;
+  if (slot->phase == MLT_SLOT_ELSEWHERE || slot->needs_gathering)
+    return;
+  if (slot->phase == MLT_SLOT_RETIRED && !has_new_files &&
+      !mlt_dir_is_due(&engine->tree, slot->dir, MLT_RETIRED_STRIDE))
+    return;
+  if (!mlt_proceed(&engine->context))
+    return;
+  if (!slot->job && should_load(engine, slot))
+    load(engine, slot);
+  else if (!slot->job)
+    retire_unread(engine, slot);
+  if (!slot->job)
+    return;
+
+  check_files(engine, slot, has_new_files);
+  /* A job that has just begun does not wait behind what was there at our start.
+   */
+  bool is_quick = slot->phase == MLT_SLOT_LIVE || engine->has_looked;
+  if (slot->has_backlog)
+    mlt_turns_add(&engine->to_read, &slot->reading, is_quick);
+  else if (slot->phase == MLT_SLOT_LOADING)
+    mlt_slot_set_phase(slot, MLT_SLOT_LIVE);
+  mlt_slot_queue_delivery(engine, slot);
+}

@@ -1,0 +1,364 @@
+/* What a value does to its run. Scalars are the hot path: run the benchmark
+ * after any change here. */
+#include "base/bytes.h"
+#include "job/private.h"
+#include "stats/tags.h"
+
+#include <math.h>
+
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+#define COLD __attribute__((cold, noinline))
+
+enum {
+  ASSURED_TAGS = 32, /* a run's share, whatever the others have taken */
+  SPARE_TAGS = 64,   /* beyond the limits, for losses and for NaNs */
+  ALONE_S = 30,      /* see should_be_step_tag */
+};
+
+static bool has_room(const struct mlt_run *run, size_t spare) {
+  const struct mlt_limits *max = &run->job->context->config->max;
+  size_t count = HASH_COUNT(run->series);
+  return count < max->tags + spare && (count < ASSURED_TAGS + spare ||
+                                       run->job->jobs->tags < max->total_tags);
+}
+
+/* Steps and alerts need these tags even where there is no room. */
+static bool deserves_spare(const struct mlt_value *value) {
+  char tag[MLT_MAX_TAG_BYTES + 1];
+  mlt_str_copy(tag, sizeof tag, value->tag);
+  return value->shape == MLT_SHAPE_NUMBER &&
+         (!isfinite(value->number) || mlt_tag_is_loss(tag));
+}
+
+COLD static struct mlt_series *add_series(const struct mlt_input *input,
+                                          const struct mlt_value *value) {
+  struct mlt_run *run = input->run;
+  struct mlt_context *context = run->job->context;
+  if (value->tag.len > MLT_MAX_TAG_BYTES) {
+    mlt_drop(context, &run->has_logged_tags, run->path,
+             "a tag is over 4096 bytes long; it gets no series");
+    return NULL;
+  }
+  bool fits = has_room(run, 0);
+  if (!fits) {
+    mlt_drop(context, &run->has_logged_tags, run->path,
+             "more tags than MaxTags or MaxTotalTags; the rest get no series");
+    if (!has_room(run, SPARE_TAGS) || !deserves_spare(value))
+      return NULL;
+  }
+  struct mlt_series *series = mlt_series_create(context->config, value->tag);
+  if (series)
+    HASH_ADD_KEYPTR(hh, run->series, series->tag, series->tag_len, series);
+  if (!series || !MLT_ADDED(series)) {
+    free(series);
+    mlt_lacks_memory(context, run->path);
+    return NULL;
+  }
+  run->job->jobs->tags++;
+  if (!fits)
+    series->is_selected = false;
+  series->is_closing_tag = input->reader->closing_tag &&
+                           mlt_str_is(value->tag, input->reader->closing_tag);
+  /* A new training tag in mid-run is the mark of a new phase. */
+  if (value->shape == MLT_SHAPE_NUMBER && !series->is_evaluation &&
+      !run->steps->slowdown.is_slow)
+    run->steps->slowdown = (struct mlt_slowdown){0};
+  return series;
+}
+
+/* Tags are short, and this is quicker than a call of memcmp. */
+static inline bool has_tag(const struct mlt_series *series,
+                           struct mlt_str tag) {
+  if (series->tag_len != tag.len)
+    return false;
+  uint64_t difference = 0;
+  if (tag.len < 8) {
+    for (size_t i = 0; i < tag.len; i++)
+      difference |= (uint8_t)(series->tag[i] ^ tag.at[i]);
+  } else {
+    size_t last = tag.len - 8;
+    difference = mlt_le64(series->tag + last) ^ mlt_le64(tag.at + last);
+    for (size_t i = 0; i < last; i += 8)
+      difference |= mlt_le64(series->tag + i) ^ mlt_le64(tag.at + i);
+  }
+  return difference == 0;
+}
+
+/* Tags come round in the same order at every step, so guess before hashing. */
+static inline struct mlt_series *series_of(const struct mlt_input *input,
+                                           const struct mlt_value *value) {
+  struct mlt_run *run = input->run;
+  struct mlt_series *last = run->last_series;
+  struct mlt_series *series = last ? last->follower : NULL;
+  if (RARELY(!series || !has_tag(series, value->tag))) {
+    series = mlt_run_find_series(run, value->tag);
+    if (!series)
+      series = add_series(input, value);
+    if (!series)
+      return NULL;
+    if (last)
+      last->follower = series;
+  }
+  run->last_series = series;
+  return series;
+}
+
+COLD static void set_kind(struct mlt_run *run, struct mlt_series *series,
+                          const struct mlt_value *value) {
+  series->kind = value->kind;
+  series->graph_flags = value->graph_flags;
+  if (mlt_series_is_graph(series))
+    run->has_graph_tags = true;
+  if (value->kind != MLT_KIND_UNTOLD)
+    run->tag_counts[value->kind]++;
+  if (!(value->graph_flags & MLT_UNKNOWN_VERSION) || run->has_logged_version)
+    return;
+  run->has_logged_version = true;
+  mlt_log(run->job->context, MLT_NOTICE, run->path,
+          "tag \"%.100s\" has graph metadata of an unknown version; ignored",
+          series->tag);
+}
+
+/* The step tag is the training tag that advances most often, unless it has been
+ * left behind by another, as when a new phase logs under new names. */
+static inline bool should_be_step_tag(const struct mlt_run *run,
+                                      struct mlt_series *series, double time) {
+  const struct mlt_series *step_tag = run->step_tag;
+  if (RARELY(series->is_evaluation != step_tag->is_evaluation))
+    return step_tag->is_evaluation;
+  /* By a margin, so that two tags of the same steps do not take turns. */
+  uint32_t margin = step_tag->advances ? step_tag->advances / 4 + 1 : 0;
+  if (series->advances > step_tag->advances + margin)
+    return true;
+  /* Left behind means silent for ALONE_S and for ten of its usual gaps. */
+  const struct mlt_steps *steps = run->steps;
+  double alone_s = time - steps->time;
+  if (!(alone_s > ALONE_S) || alone_s * (double)steps->updates <
+                                  10 * (steps->time - steps->first_time)) {
+    series->steps_alone = 0;
+    return false;
+  }
+  return ++series->steps_alone >= 3;
+}
+
+/* False only if one more advance cannot make it the step tag. */
+static inline bool may_be_step_tag(const struct mlt_run *run,
+                                   const struct mlt_series *series,
+                                   double time) {
+  const struct mlt_series *step_tag = run->step_tag;
+  return series == step_tag ||
+         series->advances >= step_tag->advances + !!step_tag->advances ||
+         series->is_evaluation < step_tag->is_evaluation ||
+         time - run->steps->time > ALONE_S;
+}
+
+__attribute__((noinline)) static void update_step(struct mlt_input *input,
+                                                  struct mlt_series *series,
+                                                  const struct mlt_value *value,
+                                                  bool is_first) {
+  struct mlt_run *run = input->run;
+  struct mlt_job *job = run->job;
+  struct mlt_step_update update = {
+      .file = input->id,
+      .pid = input->pid,
+      .opened = input->opened,
+      .is_first = is_first,
+      .is_new_tag = run->step_tag && run->step_tag != series,
+      .step_before = series->last.step,
+      .step = value->step,
+      .time_before = series->last.time,
+      .time = value->time,
+      .run_step = run->steps->step,
+      .run_time = run->steps->file ? run->steps->time : NAN,
+      .seconds = input->step_s};
+  run->step_tag = series;
+  if (!mlt_steps_update(run->steps, &job->steps_settings, &update))
+    return;
+  run->step_input = input;
+  if (job->main_run != run)
+    mlt_job_consider_main_run(job, run);
+  if (job->main_run != run)
+    return;
+  job->step_updates++;
+  if (job->checkpoints)
+    mlt_checkpoints_note_step(job->checkpoints, &update);
+}
+
+__attribute__((always_inline)) static inline void
+follow_step(struct mlt_input *input, struct mlt_series *series,
+            const struct mlt_value *value) {
+  struct mlt_run *run = input->run;
+  bool is_first = RARELY(series->last.file != input->id) &&
+                  !mlt_series_switch_file(series, input->id);
+  if (!is_first && value->step == series->last.step)
+    return;
+  if (!is_first && value->step > series->last.step)
+    series->advances++;
+  if (RARELY(series == run->step_tag || !run->step_tag ||
+             should_be_step_tag(run, series, value->time)))
+    update_step(input, series, value, is_first);
+  series->last.step = value->step;
+  series->last.time = value->time;
+}
+
+static void export_value(const struct mlt_input *input,
+                         const struct mlt_value *value) {
+  const struct mlt_output *output = input->run->job->context->output;
+  if (RARELY(output->value) && !input->replay.is_repeat)
+    output->value(output->context, input->run->path, value);
+}
+
+static inline void keep_point(struct mlt_series *series,
+                              const struct mlt_value *value) {
+  size_t slot = series->points++ % MLT_RECENT_POINTS;
+  series->recent[slot].step = series->last.step = value->step;
+  series->recent[slot].value = value->number;
+}
+
+/* For a file's first point, and while it may hold what we have met before. */
+COLD static void place_point(struct mlt_input *input,
+                             const struct mlt_value *value) {
+  if (mlt_replay_point(&input->replay, value))
+    input->id = ++input->run->job->jobs->last_input_id;
+  if (!input->replay.is_repeat && !input->replay.is_handled)
+    input->has_progress = true;
+}
+
+COLD static void note_closing(struct mlt_input *input,
+                              const struct mlt_value *value) {
+  /* The rest of the closing row is dated a moment later. */
+  input->ending = (struct mlt_ending){MLT_OUTCOME_FINISHED, value->step,
+                                      value->time + 5, 0};
+}
+
+static inline void on_point(struct mlt_input *input, struct mlt_series *series,
+                            const struct mlt_value *value) {
+  struct mlt_job *job = input->run->job;
+  struct mlt_replay *replay = &input->replay;
+  if (RARELY(!replay->at.identity || replay->is_handled))
+    place_point(input, value);
+  else
+    replay->at.count++;
+  export_value(input, value);
+  if (RARELY(!series))
+    return;
+  if (job->checkpoints)
+    mlt_input_offer_point(input, series, value);
+  if (RARELY(replay->is_repeat))
+    return;
+
+  follow_step(input, series, value);
+  keep_point(series, value);
+  bool is_finite = isfinite(value->number);
+  if (RARELY(!is_finite || series->streak))
+    mlt_input_note_health(input, series, value, is_finite);
+  if (RARELY(series->is_closing_tag))
+    note_closing(input, value);
+  if (RARELY(series->is_sampled) && is_finite &&
+      !mlt_series_sample(series, job->context->config, value->number))
+    mlt_lacks_memory(job->context, input->run->path);
+  input->may_use_fast_path =
+      !replay->is_handled && !job->context->output->value;
+  series->may_use_fast_path =
+      !series->streak && !series->is_closing_tag && !series->is_sampled;
+}
+
+COLD static void on_histogram(struct mlt_input *input,
+                              struct mlt_series *series,
+                              const struct mlt_value *value) {
+  export_value(input, value);
+  if (!series || input->replay.is_repeat)
+    return;
+  bool is_finite = mlt_series_set_histogram(series, value->histogram);
+  if (!series->extra)
+    mlt_lacks_memory(input->run->job->context, input->run->path);
+  if (!is_finite || series->streak)
+    mlt_input_note_health(input, series, value, is_finite);
+  /* Histograms tell the step only where no scalar does. */
+  series->is_evaluation = true;
+  follow_step(input, series, value);
+}
+
+__attribute__((noinline)) static void
+on_any_value(struct mlt_input *input, const struct mlt_value *value) {
+  struct mlt_run *run = input->run;
+  struct mlt_series *series = series_of(input, value);
+  run->job->jobs->slow_path_values++;
+  if (RARELY(series && series->kind == MLT_KIND_UNTOLD))
+    set_kind(run, series, value);
+  uint8_t kind = series ? series->kind : value->kind;
+  if (kind == MLT_KIND_SCALARS && value->shape == MLT_SHAPE_NUMBER)
+    on_point(input, series, value);
+  else if (kind == MLT_KIND_HISTOGRAMS && value->shape == MLT_SHAPE_HISTOGRAM)
+    on_histogram(input, series, value);
+  else if (series && (series->graph_flags & MLT_PROFILE) &&
+           value->shape == MLT_SHAPE_PROFILE && !input->replay.is_repeat)
+    run->profile_s = value->number;
+}
+
+/* True if the value is simply the next point of this tag, and on_point would do
+ * nothing with it but keep it. */
+__attribute__((always_inline)) static inline bool
+is_ordinary_point(const struct mlt_input *input,
+                  const struct mlt_series *series,
+                  const struct mlt_value *value) {
+  const struct mlt_checkpoints *checkpoints = input->run->job->checkpoints;
+  return series->may_use_fast_path && value->shape == MLT_SHAPE_NUMBER &&
+         isfinite(value->number) && series->last.file == input->id &&
+         value->step > series->last.step &&
+         !may_be_step_tag(input->run, series, value->time) &&
+         (!checkpoints || (!input->saved_by_row &&
+                           mlt_checkpoints_pass(checkpoints, value->step))) &&
+         has_tag(series, value->tag);
+}
+
+/* Nearly every value is an ordinary point, which is kept here without a call.
+ */
+__attribute__((always_inline)) static inline void
+on_value(struct mlt_input *input, const struct mlt_value *value) {
+  struct mlt_run *run = input->run;
+  struct mlt_series *series =
+      input->may_use_fast_path ? run->last_series->follower : NULL;
+  if (RARELY(!series || !is_ordinary_point(input, series, value))) {
+    on_any_value(input, value);
+    return;
+  }
+  run->last_series = series;
+  input->replay.at.count++;
+  series->advances++;
+  series->steps_alone = 0;
+  series->last.time = value->time;
+  keep_point(series, value);
+}
+
+void mlt_input_on_value(struct mlt_observer *observer,
+                        const struct mlt_value *value) {
+  on_value(mlt_input_of(observer), value);
+}
+
+__attribute__((noinline)) static void
+on_record_and_value(struct mlt_observer *observer, uint64_t position,
+                    const struct mlt_value *value) {
+  observer->record(observer, position, value->time);
+  on_any_value(mlt_input_of(observer), value);
+}
+
+void mlt_input_on_lone_value(struct mlt_observer *observer, uint64_t position,
+                             const struct mlt_value *value) {
+  struct mlt_input *input = mlt_input_of(observer);
+  if (RARELY(!input->may_use_fast_path)) {
+    on_record_and_value(observer, position, value);
+    return;
+  }
+  mlt_replay_move(&input->replay, position, value->time);
+  input->saved_by_row = NULL;
+  input->has_progress = true;
+  on_value(input, value);
+}
+
+bool mlt_input_ignores(struct mlt_observer *observer, struct mlt_str tag) {
+  const struct mlt_series *series =
+      mlt_run_find_series(mlt_input_of(observer)->run, tag);
+  return series && series->kind > MLT_KIND_HISTOGRAMS &&
+         !(series->graph_flags & MLT_PROFILE);
+}

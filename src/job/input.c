@@ -1,0 +1,288 @@
+/* An input observes one file, and applies its facts to the run. */
+#include "job/private.h"
+
+#include <math.h>
+
+static void recognise(struct mlt_input *input) {
+  input->is_recognised = true;
+  input->run->has_output = true;
+}
+
+/* A job's end can wait a poll or two for its alert, and collectd may have
+ * stopped in between. So a change shortly before the stop counts as new too. */
+static bool has_changed_since_watch(const struct mlt_input *input) {
+  const struct mlt_config *config = input->run->job->context->config;
+  return !input->newness->predates_watch ||
+         input->modified > input->newness->new_after - 2 * config->interval_s;
+}
+
+static void on_record(struct mlt_observer *observer, uint64_t position,
+                      double time) {
+  struct mlt_input *input = mlt_input_of(observer);
+  struct mlt_replay *replay = &input->replay;
+  if (replay->is_handled || replay->is_repeat) {
+    recognise(input);
+    if (isnan(input->opened))
+      input->opened = time;
+  }
+  mlt_replay_record(replay, position, time);
+  input->saved_by_row = NULL;
+  /* In a file that predates our watch, any record tells when the job last
+   * wrote. */
+  if (!replay->is_repeat &&
+      (!replay->is_handled || input->newness->predates_watch))
+    input->has_progress = true;
+}
+
+static void forget_place(struct mlt_input *input) {
+  input->opened = NAN;
+  input->may_use_fast_path = false;
+}
+
+void mlt_input_rewind(struct mlt_input *input) {
+  mlt_replay_rewind(&input->replay);
+  forget_place(input);
+}
+
+static bool on_history(struct mlt_observer *observer, uint64_t position,
+                       double written) {
+  struct mlt_input *input = mlt_input_of(observer);
+  if (!mlt_replay_history(&input->replay, position, written,
+                          input->run->job->has_summary))
+    return false;
+  forget_place(input);
+  recognise(input);
+  return true;
+}
+
+static void on_run_graph(struct mlt_observer *observer) {
+  struct mlt_run *run = mlt_input_of(observer)->run;
+  if (!run->has_run_graph)
+    run->tag_counts[MLT_KIND_GRAPHS]++;
+  run->has_run_graph = true;
+}
+
+static void on_row(struct mlt_observer *observer, const struct mlt_row *row) {
+  struct mlt_input *input = mlt_input_of(observer);
+  struct mlt_run *run = input->run;
+  input->step_s = row->seconds;
+  if (row->names_its_checkpoints && mlt_job_checkpoints(run->job))
+    input->saved_by_row = mlt_checkpoints_refer_by_row(
+        run->job->checkpoints, run->path, row->saved, row->step);
+}
+
+static void on_writer(struct mlt_observer *observer,
+                      const struct mlt_writer *writer) {
+  struct mlt_input *input = mlt_input_of(observer);
+  recognise(input);
+  input->states_its_writer = true;
+  if (!input->replay.is_repeat)
+    mlt_input_set_writer(input, writer);
+}
+
+static void on_ending(struct mlt_observer *observer,
+                      const struct mlt_ending *ending) {
+  struct mlt_input *input = mlt_input_of(observer);
+  if (input->ending.outcome != ending->outcome)
+    input->is_ending_new = has_changed_since_watch(input);
+  if (!input->replay.is_repeat || ending->step >= input->ending.step)
+    input->ending = *ending;
+}
+
+static void on_traceback(struct mlt_observer *observer,
+                         struct mlt_traceback *traceback) {
+  struct mlt_input *input = mlt_input_of(observer);
+  recognise(input);
+  bool is_same = input->traceback && input->traceback_id == traceback->id &&
+                 input->traceback->cause == traceback->cause;
+  if (!is_same)
+    input->is_traceback_sent = false;
+  input->traceback_id = traceback->id;
+  mlt_traceback_release(input->traceback);
+  input->traceback = mlt_traceback_hold(traceback);
+}
+
+static void on_checkpoints(struct mlt_observer *observer,
+                           const struct mlt_checkpoint_info *infos,
+                           size_t count) {
+  struct mlt_input *input = mlt_input_of(observer);
+  struct mlt_job *job = input->run->job;
+  if ((!count && !job->checkpoints) || !mlt_job_checkpoints(job))
+    return;
+  struct mlt_checkpoint_changes changes =
+      mlt_checkpoints_set(job->checkpoints, &input->checkpoints, infos, count,
+                          input->newness->predates_watch);
+  input->has_incomplete_checkpoint = changes.has_incomplete;
+  if (changes.has_progress)
+    input->has_progress = true;
+  if (count)
+    input->is_recognised = true;
+}
+
+static void on_references(struct mlt_observer *observer,
+                          const struct mlt_reference *references, size_t count,
+                          const struct mlt_preference *best) {
+  struct mlt_input *input = mlt_input_of(observer);
+  struct mlt_run *run = input->run;
+  recognise(input);
+  if (mlt_job_checkpoints(run->job))
+    mlt_checkpoints_refer(run->job->checkpoints, run->path, references, count,
+                          best);
+}
+
+static void on_sampler(struct mlt_observer *observer,
+                       const struct mlt_sampler_reading *reading) {
+  struct mlt_input *input = mlt_input_of(observer);
+  struct mlt_run *run = input->run;
+  if (!mlt_job_samplers_update(&run->samplers, input->id, reading))
+    mlt_drop(run->job->context, &run->has_logged_samplers, run->path,
+             "too many sampler cells, one too large, or out of memory; it is "
+             "left out");
+}
+
+static void on_debug(struct mlt_observer *observer,
+                     const struct mlt_debug_record *record) {
+  struct mlt_input *input = mlt_input_of(observer);
+  struct mlt_run *run = input->run;
+  struct mlt_job *job = run->job;
+  if (!run->dumps)
+    run->dumps = mlt_dumps_create(job->context, run->path,
+                                  &job->alerts[MLT_ALERT_RETRACING]);
+  if (run->dumps)
+    mlt_dumps_add(run->dumps, record,
+                  mlt_input_is_at_news(input, record->time));
+  else
+    mlt_lacks_memory(job->context, run->path);
+}
+
+static struct mlt_observer make_observer(void) {
+  struct mlt_observer observer = mlt_deaf_observer;
+  observer.record = on_record;
+  observer.history = on_history;
+  observer.value = mlt_input_on_value;
+  observer.lone_value = mlt_input_on_lone_value;
+  observer.ignores = mlt_input_ignores;
+  observer.run_graph = on_run_graph;
+  observer.row = on_row;
+  observer.writer = on_writer;
+  observer.ending = on_ending;
+  observer.traceback = on_traceback;
+  observer.checkpoints = on_checkpoints;
+  observer.references = on_references;
+  observer.sampler = on_sampler;
+  observer.debug = on_debug;
+  return observer;
+}
+
+struct mlt_input *mlt_input_create(struct mlt_job *job,
+                                   const struct mlt_input_info *info) {
+  struct mlt_run *run = mlt_job_run(job, info->run_path, info->is_attempt);
+  struct mlt_input *input = run ? malloc(sizeof *input) : NULL;
+  if (!input)
+    return NULL;
+  *input =
+      (struct mlt_input){.observer = make_observer(),
+                         .run = run,
+                         .replay = mlt_replay_begin(&info->newness->checked),
+                         .id = ++job->jobs->last_input_id,
+                         .reader = info->reader,
+                         .newness = info->newness,
+                         .opened = NAN,
+                         .step_s = NAN,
+                         .since = NAN,
+                         .ending = {MLT_OUTCOME_NONE, MLT_NO_STEP, NAN, 0}};
+  DL_APPEND(run->inputs, input);
+  if (info->reader->writer_in_name) {
+    struct mlt_writer writer =
+        info->reader->writer_in_name(mlt_str(info->name));
+    mlt_input_set_writer(input, &writer);
+  }
+  return input;
+}
+
+void mlt_input_free(struct mlt_input *input) {
+  struct mlt_run *run = input->run;
+  if (run->job->checkpoints)
+    mlt_checkpoints_set(run->job->checkpoints, &input->checkpoints, NULL, 0,
+                        false);
+  if (run->step_input == input)
+    run->step_input = NULL;
+  DL_DELETE(run->inputs, input);
+  mlt_traceback_release(input->traceback);
+  free(input);
+}
+
+bool mlt_input_is_recognised(const struct mlt_input *input) {
+  return input->is_recognised;
+}
+
+struct mlt_observer *mlt_input_begin(struct mlt_input *input,
+                                     const struct mlt_file_stat *file_stat) {
+  input->modified = file_stat->modified;
+  input->owner = file_stat->owner;
+  input->before_reading = input->replay.at;
+  input->run->job->was_read = true;
+  if (has_changed_since_watch(input))
+    input->run->job->has_changed_since_watch = true;
+  return &input->observer;
+}
+
+/* How long ago the job wrote what has been read. That is the file's own time,
+ * unless the file is a copy: some frameworks recopy files that have not grown.
+ */
+static double age_of_content(const struct mlt_input *input) {
+  double written = input->replay.at.time;
+  bool may_be_copy =
+      input->states_its_writer || written <= input->modified - MLT_COPY_AGE_S;
+  if (!(written > 0) || !may_be_copy)
+    written = input->modified;
+  return fmax(input->run->job->context->now.wall - written, 0);
+}
+
+static void note_progress(const struct mlt_input *input) {
+  struct mlt_job *job = input->run->job;
+  double now = job->context->now.mono;
+  mlt_input_claim_writer(input);
+  if (input->newness->predates_watch) {
+    mlt_liveness_note_old_progress(&job->liveness, now - age_of_content(input));
+    return;
+  }
+  /* Progress is found within a poll, except that of a job which was retired. */
+  double late_s = 0;
+  if (job->was_retired && !job->has_summary)
+    late_s = fmin(age_of_content(input),
+                  MLT_RETIRED_STRIDE * job->context->config->interval_s);
+  mlt_liveness_note_progress(&job->liveness, now - late_s);
+}
+
+struct mlt_input_result mlt_input_end(struct mlt_input *input,
+                                      const struct mlt_file_stat *file_stat,
+                                      bool is_at_end) {
+  struct mlt_run *run = input->run;
+  struct mlt_job *job = run->job;
+  struct mlt_time now = job->context->now;
+  input->modified = file_stat->modified;
+  if (is_at_end && run->step_input == input)
+    mlt_steps_date(run->steps, &job->steps_settings, input->modified);
+  if (run->steps->lacked_memory)
+    mlt_lacks_memory(job->context, run->path);
+  run->steps->lacked_memory = false;
+
+  if (input->has_progress)
+    note_progress(input);
+  input->has_progress = false;
+  if (!job->has_summary)
+    mlt_liveness_note_activity(&job->liveness,
+                               now.mono - fmax(now.wall - input->modified, 0));
+  if (is_at_end)
+    input->newness->predates_watch = false;
+
+  const struct mlt_position *at = &input->replay.at,
+                            *before = &input->before_reading;
+  bool has_moved = at->identity != before->identity ||
+                   at->record != before->record || at->count != before->count ||
+                   at->time != before->time;
+  return (struct mlt_input_result){.has_points = at->identity && has_moved,
+                                   .needs_other_look =
+                                       input->has_incomplete_checkpoint};
+}

@@ -1,0 +1,80 @@
+/* Making and freeing a job, and what the engine tells it as a whole. */
+#include "job/private.h"
+
+#include "output/names.h"
+
+struct mlt_job *mlt_job_create(struct mlt_jobs *jobs,
+                               const struct mlt_job_info *info) {
+  const struct mlt_config *config = jobs->context->config;
+  struct mlt_job *job = calloc(1, sizeof *job + strlen(info->path) + 1);
+  if (!job)
+    return NULL;
+  job->jobs = jobs;
+  job->context = jobs->context;
+  job->alerts = config->alerts;
+  job->steps_settings = (struct mlt_steps_settings){
+      &job->alerts[MLT_ALERT_STALL], &job->alerts[MLT_ALERT_SLOWDOWN],
+      &config->samplers.at[MLT_SAMPLER_STEP]};
+  job->liveness = mlt_liveness_begin(&job->alerts[MLT_ALERT_STALL]);
+  job->was_retired = info->was_retired;
+  job->visible_since = info->visible_since;
+  stpcpy(job->path, info->path);
+  mlt_run_name(job->name, config, info->path);
+  return job;
+}
+
+static void free_steps(struct mlt_steps *steps) {
+  if (steps)
+    mlt_steps_clear(steps);
+  free(steps);
+}
+
+static void free_run(struct mlt_run *run) {
+  while (run->inputs)
+    mlt_input_free(run->inputs);
+  run->job->jobs->tags -= HASH_COUNT(run->series);
+  MLT_CLEAR(run->series, mlt_series_free);
+  mlt_job_samplers_clear(&run->samplers);
+  mlt_dumps_free(run->dumps);
+  if (run->steps != run->job->attempts)
+    free_steps(run->steps);
+  free(run);
+}
+
+void mlt_job_free(struct mlt_job *job) {
+  mlt_checkpoints_free(job->checkpoints);
+  job->checkpoints = NULL;
+  MLT_CLEAR(job->runs, free_run);
+  struct mlt_streak *streak, *next;
+  DL_FOREACH_SAFE (job->streaks, streak, next)
+    free(streak);
+  free_steps(job->attempts);
+  mlt_job_release_writer(job);
+  free(job);
+}
+
+void mlt_job_note_unreadable_change(struct mlt_job *job) {
+  mlt_liveness_note_progress(&job->liveness, job->context->now.mono);
+}
+
+void mlt_job_set_trial(struct mlt_job *job, const struct mlt_trial *trial) {
+  if (trial->outcome != job->trial_outcome)
+    job->is_trial_outcome_new = job->trial_outcome != MLT_OUTCOME_NONE;
+  job->trial_outcome = trial->outcome;
+  if (!trial->reference_count && !trial->best.metric)
+    return;
+  if (mlt_job_checkpoints(job))
+    mlt_checkpoints_refer(job->checkpoints, job->path, trial->references,
+                          trial->reference_count, &trial->best);
+}
+
+bool mlt_job_take_reread(struct mlt_job *job) {
+  return job->checkpoints && mlt_checkpoints_take_reread(job->checkpoints);
+}
+
+size_t mlt_job_run_count(const struct mlt_job *job) {
+  size_t count = 0;
+  MLT_EACH (run, job->runs)
+    count += run->has_output;
+  return count;
+}

@@ -1,0 +1,106 @@
+/* A job is the runs that one training writes, judged together. A run is one
+ * directory, and an input is one file in it. The engine tells a job what it
+ * reads and sees by these calls, and gets a summary back once a poll. */
+#ifndef MLT_JOB_H
+#define MLT_JOB_H
+#include "job/replay.h"
+#include "job/summary.h"
+#include "reader/reader.h"
+
+struct mlt_job;
+struct mlt_input;
+
+/* What the jobs of one Directory share. The rest of it starts as zeros. */
+struct mlt_jobs {
+  struct mlt_context *context;
+  mlt_process_probe *probe;
+  /* The wall time up to which collectd watched before this start; or, if it
+   * never had, that of this start. */
+  double watched_from;
+
+  size_t tags;               /* in memory now */
+  uint64_t slow_path_values; /* that were no ordinary points */
+  uint32_t last_input_id;
+  struct mlt_local_writer *local_writers;
+};
+
+struct mlt_job_info {
+  const char *path;
+  bool was_retired; /* so what woke it was found some polls late */
+  double
+      visible_since; /* monotonic: before this its files may have been away */
+};
+
+/* NULL if memory ran out. */
+struct mlt_job *mlt_job_create(struct mlt_jobs *jobs,
+                               const struct mlt_job_info *info);
+/* Frees its inputs too. */
+void mlt_job_free(struct mlt_job *job);
+
+/* What of a file was written while we watched, and so may raise an alert. */
+struct mlt_newness {
+  bool predates_watch; /* it was there when we first looked, until it is read */
+  double new_after; /* what is dated after this is new even so; or INFINITY */
+  struct mlt_position checked; /* the alerts have seen all up to here */
+};
+
+struct mlt_input_info {
+  const struct mlt_reader *reader;
+  const char *name;
+  const char *run_path;
+  /* The attempts of a job are runs that follow one another and share their
+   * steps, as when each resume makes a new directory. */
+  bool is_attempt;
+  struct mlt_newness *newness; /* outlives the input, which updates it */
+};
+
+/* NULL if memory ran out. */
+struct mlt_input *mlt_input_create(struct mlt_job *job,
+                                   const struct mlt_input_info *info);
+/* Its checkpoints go with it. */
+void mlt_input_free(struct mlt_input *input);
+
+/* Each reading of the file lies between these two. */
+struct mlt_observer *mlt_input_begin(struct mlt_input *input,
+                                     const struct mlt_file_stat *file_stat);
+struct mlt_input_result {
+  bool has_points;       /* that the last reading did not have */
+  bool needs_other_look; /* even if the file does not change */
+};
+struct mlt_input_result mlt_input_end(struct mlt_input *input,
+                                      const struct mlt_file_stat *file_stat,
+                                      bool is_at_end);
+/* The file is about to be read again from its start. */
+void mlt_input_rewind(struct mlt_input *input);
+/* Its reader has found something in it. */
+bool mlt_input_is_recognised(const struct mlt_input *input);
+
+/* A file that we may not read has changed, which is progress all the same. */
+void mlt_job_note_unreadable_change(struct mlt_job *job);
+/* What the experiment that it is a trial of says. */
+void mlt_job_set_trial(struct mlt_job *job, const struct mlt_trial *trial);
+/* True, once, if its files should be read again for a checkpoint's metrics. */
+bool mlt_job_take_reread(struct mlt_job *job);
+
+enum mlt_visibility {
+  MLT_VISIBLE,
+  MLT_BACKLOG, /* there is more to read */
+  MLT_HIDDEN,  /* a file of its metrics could grow without our seeing it */
+};
+
+struct mlt_job_poll {
+  enum mlt_visibility visibility;
+  double watch_clock; /* seconds that run only while the Directory is watched */
+  bool has_open_alerts;
+};
+
+/* Once a poll, from when all its files have been read for the first time. It
+ * also sends the tracebacks that have been found. */
+const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,
+                                            const struct mlt_job_poll *poll);
+/* The alerts have seen that summary, so nothing in it is new any more. While
+ * `has_stall_alert`, the job sends its stack once. */
+void mlt_job_end_poll(struct mlt_job *job, bool has_stall_alert);
+/* How many of its directories hold training output. */
+size_t mlt_job_run_count(const struct mlt_job *job);
+#endif

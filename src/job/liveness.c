@@ -1,0 +1,190 @@
+#include "job/liveness.h"
+
+#include <assert.h>
+#include <math.h>
+
+const char *mlt_job_state_name(enum mlt_job_state state) {
+  static const char *const names[MLT_JOB_STATES] = {
+      [MLT_JOB_RUNNING] = "running",   [MLT_JOB_STALLED] = "stalled",
+      [MLT_JOB_FINISHED] = "finished", [MLT_JOB_FAILED] = "failed",
+      [MLT_JOB_QUIET] = "quiet",       [MLT_JOB_STOPPED] = "stopped"};
+  assert(state < MLT_JOB_STATES);
+  return names[state];
+}
+
+struct mlt_liveness mlt_liveness_begin(const struct mlt_alert_settings *stall) {
+  return (struct mlt_liveness){.stall = stall,
+                               .last_progress = -INFINITY,
+                               .last_activity = -INFINITY,
+                               .resumed = -INFINITY,
+                               .new_progress = NAN,
+                               .last_poll = NAN};
+}
+
+void mlt_liveness_note_old_progress(struct mlt_liveness *liveness,
+                                    double time) {
+  liveness->last_progress = fmax(liveness->last_progress, time);
+}
+
+void mlt_liveness_note_activity(struct mlt_liveness *liveness, double time) {
+  liveness->last_activity = fmax(liveness->last_activity, time);
+}
+
+void mlt_liveness_note_progress(struct mlt_liveness *liveness, double time) {
+  liveness->new_progress = fmax(liveness->new_progress, time);
+}
+
+double mlt_liveness_silence(const struct mlt_liveness *liveness, double now) {
+  return fmax(now - liveness->last_progress, 0);
+}
+
+double mlt_liveness_timeout(const struct mlt_liveness *liveness,
+                            const struct mlt_alert_settings *settings) {
+  double timeout_s = mlt_gaps_timeout(&liveness->gaps, settings);
+  if (liveness->phase == MLT_STEPPING)
+    return timeout_s;
+  return fmax(timeout_s,
+              mlt_gaps_first_timeout(settings, liveness->first_wait_s));
+}
+
+static void take_progress(struct mlt_liveness *liveness, double now) {
+  liveness->last_progress =
+      fmax(liveness->last_progress, liveness->new_progress);
+  liveness->last_activity = now;
+  liveness->watched_silence_s = liveness->watched_inactivity_s = 0;
+  liveness->has_progressed = true;
+  liveness->has_break = false;
+  liveness->new_progress = NAN;
+}
+
+void mlt_liveness_take_past(struct mlt_liveness *liveness, double now,
+                            const struct mlt_past *past) {
+  assert(isnan(liveness->last_poll));
+  liveness->gaps = past->gaps;
+  liveness->first_wait_s = past->first_wait_s;
+  liveness->phase = past->phase;
+  liveness->last_poll = now;
+  liveness->was_visible = true;
+  if (!isnan(liveness->new_progress))
+    take_progress(liveness, now);
+  if (isinf(liveness->last_progress))
+    liveness->last_progress = liveness->last_activity;
+  liveness->watched_inactivity_s = fmax(now - liveness->last_activity, 0);
+
+  /* The files prove a silence from before we looked, and it counts. But the job
+   * may have been waiting for storage that has only just come back, so we watch
+   * for one of its usual gaps before the silence can pass the timeout. */
+  double proven_s = now - fmax(liveness->last_progress, past->visible_since);
+  double confirmation_s =
+      fmax(past->patience_s, mlt_gaps_longest_usual(&liveness->gaps));
+  double most_s =
+      mlt_liveness_timeout(liveness, liveness->stall) - confirmation_s;
+  if (!liveness->has_progressed)
+    liveness->watched_silence_s = fmin(proven_s, most_s); /* may be negative */
+}
+
+/* A silence has ended. How long the job really paused is known only as far as
+ * we watched, or as far as the times in its files tell. */
+static double gap_of(const struct mlt_liveness *liveness,
+                     const struct mlt_poll_evidence *evidence) {
+  double elapsed_s = liveness->new_progress - liveness->last_progress;
+  double watched_s = liveness->watched_silence_s + evidence->interval_s;
+  return fmin(elapsed_s, fmax(watched_s, evidence->longest_gap_s));
+}
+
+static void learn_from_progress(struct mlt_liveness *liveness,
+                                const struct mlt_poll_evidence *evidence) {
+  double gap_s = gap_of(liveness, evidence);
+  if (liveness->has_break || evidence->has_restarted ||
+      evidence->phase < liveness->phase) {
+    liveness->resumed = evidence->now;
+  } else if (liveness->phase == MLT_BEFORE_FIRST_STEP) {
+    liveness->first_wait_s = fmax(liveness->first_wait_s, gap_s);
+  } else if (gap_s > 0) {
+    mlt_gaps_add(&liveness->gaps, liveness->stall, gap_s,
+                 mlt_liveness_timeout(liveness, liveness->stall));
+  }
+  /* Saves that came due while we were not watching may have been pruned. */
+  if (evidence->now - liveness->last_poll >
+      evidence->watched_s + evidence->interval_s)
+    liveness->resumed = evidence->now;
+}
+
+void mlt_liveness_advance(struct mlt_liveness *liveness,
+                          const struct mlt_poll_evidence *evidence) {
+  assert(!isnan(liveness->last_poll) && evidence->watched_s >= 0);
+  if (!isnan(liveness->new_progress)) {
+    learn_from_progress(liveness, evidence);
+    take_progress(liveness, evidence->now);
+  } else if (evidence->is_visible && liveness->was_visible) {
+    liveness->watched_silence_s += evidence->watched_s;
+    liveness->watched_inactivity_s += evidence->watched_s;
+  }
+  /* Progress that was found in files that had been hidden is dated in the past.
+   */
+  liveness->watched_silence_s =
+      fmin(liveness->watched_silence_s,
+           mlt_liveness_silence(liveness, evidence->now));
+  liveness->first_wait_s = fmax(liveness->first_wait_s, evidence->first_wait_s);
+  liveness->phase = evidence->phase;
+  liveness->was_visible = evidence->is_visible;
+  liveness->last_poll = evidence->now;
+}
+
+/* Most jobs leave no end marker, so silence alone proves nothing: only a writer
+ * that is known to live makes it a stall. */
+static enum mlt_job_state
+state_of_silent_job(const struct mlt_liveness *liveness,
+                    enum mlt_writer_life writer) {
+  if (writer == MLT_WRITER_ALIVE)
+    return MLT_JOB_STALLED;
+  if (writer == MLT_WRITER_CANNOT_TELL && liveness->state == MLT_JOB_STALLED)
+    return MLT_JOB_STALLED;
+  return MLT_JOB_QUIET;
+}
+
+void mlt_liveness_update_state(struct mlt_liveness *liveness, double now,
+                               enum mlt_outcome outcome,
+                               enum mlt_writer_life writer, bool can_stall) {
+  bool is_silent = mlt_liveness_silence(liveness, now) >
+                   mlt_liveness_timeout(liveness, liveness->stall);
+  if (outcome == MLT_OUTCOME_FAILED)
+    liveness->state = MLT_JOB_FAILED;
+  else if (outcome == MLT_OUTCOME_STOPPED)
+    liveness->state = MLT_JOB_STOPPED;
+  else if (outcome == MLT_OUTCOME_FINISHED)
+    liveness->state = MLT_JOB_FINISHED;
+  else if (!is_silent)
+    liveness->state = MLT_JOB_RUNNING;
+  else if (outcome == MLT_OUTCOME_PAUSED || !can_stall)
+    liveness->state = MLT_JOB_QUIET;
+  else
+    liveness->state = state_of_silent_job(liveness, writer);
+
+  /* If a job that is paused or has ended goes on, its silence is timed afresh.
+   */
+  if (outcome >= MLT_OUTCOME_PAUSED) {
+    liveness->has_break = true;
+    liveness->watched_silence_s = 0;
+  }
+}
+
+void mlt_liveness_note_end(struct mlt_liveness *liveness, double now) {
+  liveness->last_activity = now;
+  liveness->watched_inactivity_s = 0;
+}
+
+bool mlt_liveness_may_retire(const struct mlt_liveness *liveness,
+                             double retire_after_s,
+                             enum mlt_writer_life writer) {
+  if (!retire_after_s || liveness->watched_inactivity_s <= retire_after_s)
+    return false;
+  if (mlt_job_state_is_end(liveness->state))
+    return true;
+  if (writer == MLT_WRITER_CANNOT_TELL)
+    return false;
+  if (liveness->state == MLT_JOB_STALLED)
+    return !liveness->stall->enabled;
+  /* A live job may have a timeout that is longer than RetireAfter. */
+  return liveness->state != MLT_JOB_RUNNING || writer != MLT_WRITER_ALIVE;
+}

@@ -1,0 +1,93 @@
+/* A job's runs, and which of them has its steps. */
+#include "job/private.h"
+
+#include "output/names.h"
+#include "stats/tags.h"
+
+#include <math.h>
+
+static struct mlt_steps *steps_for(struct mlt_job *job, bool is_attempt) {
+  if (!is_attempt)
+    return calloc(1, sizeof(struct mlt_steps));
+  if (!job->attempts)
+    job->attempts = calloc(1, sizeof(struct mlt_steps));
+  return job->attempts;
+}
+
+static struct mlt_run *create_run(struct mlt_job *job, const char *path,
+                                  bool is_attempt) {
+  struct mlt_run *run = calloc(1, sizeof *run + strlen(path) + 1);
+  if (!run)
+    return NULL;
+  run->job = job;
+  run->profile_s = NAN;
+  stpcpy(run->path, path);
+  run->path_in_job = run->path + strlen(job->path);
+  if (*run->path_in_job == '/')
+    run->path_in_job++;
+  if (*run->path_in_job) {
+    mlt_run_name(run->name, job->context->config, path);
+    run->is_evaluation =
+        !is_attempt && mlt_tag_is_evaluation(mlt_str_base(mlt_str(path)).at);
+  } else {
+    memcpy(run->name, job->name, sizeof run->name);
+  }
+  run->steps = steps_for(job, is_attempt);
+  if (run->steps) {
+    HASH_ADD_KEYPTR(hh, job->runs, run->path, strlen(path), run);
+    if (MLT_ADDED(run))
+      return run;
+  }
+  if (!is_attempt)
+    free(run->steps);
+  free(run);
+  return NULL;
+}
+
+struct mlt_run *mlt_job_run(struct mlt_job *job, const char *path,
+                            bool is_attempt) {
+  struct mlt_run *run;
+  HASH_FIND_STR(job->runs, path, run);
+  return run ? run : create_run(job, path, is_attempt);
+}
+
+/* Training goes before evaluation, then a run that is written promptly before
+ * one that lags, and then one with times before one without. */
+static int precedence_of(const struct mlt_run *run) {
+  bool is_training = !run->is_evaluation && !run->step_tag->is_evaluation;
+  return (is_training ? 4 : 0) + (mlt_run_is_written_late(run) ? 0 : 2) +
+         (run->steps->has_no_times ? 0 : 1);
+}
+
+static bool should_replace(const struct mlt_run *run,
+                           const struct mlt_run *main_run) {
+  if (run->steps == main_run->steps)
+    return true; /* the next attempt */
+  if (precedence_of(run) != precedence_of(main_run))
+    return precedence_of(run) > precedence_of(main_run);
+  /* By a margin, so that two runs in step do not take turns. */
+  return run->steps->updates >
+         main_run->steps->updates + main_run->steps->updates / 4;
+}
+
+void mlt_job_consider_main_run(struct mlt_job *job, struct mlt_run *run) {
+  if (!job->main_run || should_replace(run, job->main_run))
+    job->main_run = run;
+}
+
+void mlt_run_send(const struct mlt_run *run, struct mlt_traceback *traceback) {
+  const struct mlt_output *output = run->job->context->output;
+  const char *name = mlt_arena_text(traceback->arena, mlt_str(run->name));
+  traceback->run = name ? name : "";
+  traceback->id = mlt_hash_text(traceback->id + traceback->cause, run->name);
+  if (output->traceback)
+    output->traceback(output->context, run->job->name, run->path, traceback);
+}
+
+struct mlt_series *mlt_run_find_series(const struct mlt_run *run,
+                                       struct mlt_str tag) {
+  struct mlt_series *series = NULL;
+  if (tag.len <= MLT_MAX_TAG_BYTES)
+    HASH_FIND(hh, run->series, tag.at, tag.len, series);
+  return series;
+}

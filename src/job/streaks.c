@@ -1,0 +1,114 @@
+/* Follows the tags that have had a NaN or an Inf, for the `nonfinite` rule. */
+#include "job/private.h"
+
+#include <math.h>
+
+/* A tag has stopped once the job's step has moved this many times its usual
+ * spacing, and a few more, without it. */
+enum { STOPPED_SPACINGS = 3, STOPPED_UPDATES = 10 };
+
+static struct mlt_streak *begin_streak(struct mlt_run *run, const char *tag) {
+  struct mlt_job *job = run->job;
+  struct mlt_streak *streak = calloc(1, sizeof *streak);
+  if (!streak) {
+    mlt_lacks_memory(job->context, run->path);
+    return NULL;
+  }
+  streak->id = ++job->last_streak_id;
+  streak->tag = tag;
+  streak->run = run->is_evaluation ? mlt_str_base(mlt_str(run->path)).at : "";
+  streak->last_point = job->step_updates;
+  DL_APPEND(job->streaks, streak);
+  return streak;
+}
+
+static void note_time(const struct mlt_job *job, struct mlt_streak *streak) {
+  streak->spacing =
+      MLT_MAX(streak->spacing, job->step_updates - streak->last_point);
+  streak->last_point = job->step_updates;
+}
+
+static void add_finite(struct mlt_job *job, struct mlt_streak **place) {
+  struct mlt_streak *streak = *place;
+  note_time(job, streak);
+  streak->bad = 0;
+  if (streak->finite < MLT_FINITE_TO_FORGET) {
+    streak->finite++;
+  } else if (!streak->new_bad) {
+    DL_DELETE(job->streaks, streak);
+    free(streak);
+    *place = NULL;
+  }
+}
+
+static void add_bad(const struct mlt_job *job, struct mlt_streak *streak,
+                    bool is_new, int64_t step, double value) {
+  note_time(job, streak);
+  if (!streak->bad)
+    streak->began = job->step_updates;
+  streak->finite = 0;
+  if (streak->bad < UINT32_MAX)
+    streak->bad++;
+  if (!is_new || streak->bad <= streak->new_bad)
+    return;
+  /* The point to name is the first, or the one that made it Count in a row. */
+  if (!streak->new_bad ||
+      streak->bad == job->alerts[MLT_ALERT_NONFINITE].count) {
+    streak->step = step;
+    streak->value = value;
+  }
+  streak->new_bad = streak->bad;
+}
+
+/* A file that holds the whole history is written with each checkpoint, and
+ * tells again what the job's other files have told already. */
+static bool is_told_elsewhere(const struct mlt_input *input, int64_t step) {
+  const struct mlt_run *main_run = input->run->job->main_run;
+  return input->replay.history_position && main_run &&
+         !main_run->steps->has_no_times && step <= main_run->steps->step;
+}
+
+void mlt_input_note_health(struct mlt_input *input, struct mlt_series *series,
+                           const struct mlt_value *value, bool is_finite) {
+  struct mlt_run *run = input->run;
+  struct mlt_job *job = run->job;
+  if (is_finite) {
+    add_finite(job, &series->streak);
+    return;
+  }
+  run->nonfinite++;
+  if (!series->streak) {
+    if (mlt_patterns_match(&job->alerts[MLT_ALERT_NONFINITE].ignored_tags,
+                           series->tag))
+      return;
+    series->streak = begin_streak(run, series->tag);
+    if (!series->streak)
+      return;
+    series->streak->spacing = job->step_updates / MLT_MAX(series->points, 1);
+  }
+  bool is_new = mlt_input_is_at_news(input, value->time) &&
+                !is_told_elsewhere(input, value->step);
+  add_bad(job, series->streak, is_new, value->step,
+          value->histogram ? NAN : value->number);
+}
+
+/* One NaN spreads to many tensors, so a whole poll counts as one point. */
+void mlt_run_note_dump_health(struct mlt_run *run,
+                              struct mlt_dump_health health) {
+  if (health.has_bad_results && !run->dump_streak)
+    run->dump_streak = begin_streak(run, NULL);
+  if (!run->dump_streak)
+    return;
+  if (health.has_bad_results)
+    add_bad(run->job, run->dump_streak, health.is_new, MLT_NO_STEP, NAN);
+  else if (health.has_results)
+    add_finite(run->job, &run->dump_streak);
+}
+
+void mlt_job_update_streaks(struct mlt_job *job) {
+  struct mlt_streak *streak;
+  DL_FOREACH (job->streaks, streak)
+    streak->has_stopped =
+        streak->tag && job->step_updates - streak->last_point >
+                           STOPPED_SPACINGS * streak->spacing + STOPPED_UPDATES;
+}

@@ -1,0 +1,284 @@
+/* Once a poll: brings a job up to date with what was read, and sums it up. */
+#include "job/private.h"
+
+#include <assert.h>
+#include <math.h>
+
+static void update_checkpoints(struct mlt_job *job) {
+  if (!job->checkpoints)
+    return;
+  mlt_checkpoints_update(job->checkpoints, mlt_job_step(job),
+                         job->main_run ? job->main_run->steps->time : NAN);
+  if (!job->checkpoints->latest && !job->checkpoints->unfinished)
+    return;
+  /* Checkpoints go by the job's own name, which makes its directory a run. */
+  struct mlt_run *run = mlt_job_run(job, job->path, false);
+  if (run)
+    run->has_output = true;
+  else
+    mlt_lacks_memory(job->context, job->path);
+}
+
+static void send_for_run(void *run, struct mlt_traceback *traceback) {
+  mlt_run_send(run, traceback);
+}
+
+static void update_dumps(struct mlt_job *job) {
+  MLT_EACH (run, job->runs)
+    if (run->dumps)
+      mlt_run_note_dump_health(
+          run, mlt_dumps_update(run->dumps, (struct mlt_traceback_sender){
+                                                run, send_for_run}));
+}
+
+static bool has_begun(const struct mlt_job *job) {
+  const struct mlt_series *step_tag =
+      job->main_run ? job->main_run->step_tag : NULL;
+  if (step_tag && (step_tag->advances || !step_tag->is_evaluation))
+    return true;
+  MLT_EACH (run, job->runs) {
+    if (!run->dumps)
+      continue;
+    struct mlt_dump_totals totals = mlt_dumps_totals(run->dumps);
+    if (totals.executions || totals.traces)
+      return true;
+  }
+  return job->checkpoints && job->checkpoints->latest;
+}
+
+static enum mlt_launch_phase phase_of(const struct mlt_job *job) {
+  if (!job->summary.has_begun)
+    return MLT_BEFORE_FIRST_STEP;
+  if (!job->main_run)
+    return job->liveness.gaps.count ? MLT_STEPPING : MLT_AT_FIRST_STEP;
+  const struct mlt_steps *steps = job->main_run->steps;
+  if (mlt_job_newest_launch(job) > steps->time)
+    return MLT_BEFORE_FIRST_STEP;
+  return steps->has_second_step ? MLT_STEPPING : MLT_AT_FIRST_STEP;
+}
+
+/* Rows with no times tell no gaps, but their checkpoints do. */
+static void learn_from_saves(const struct mlt_job *job,
+                             const struct mlt_input *writer,
+                             struct mlt_past *past) {
+  const struct mlt_checkpoints *checkpoints = job->checkpoints;
+  size_t count = (size_t)MLT_MIN(checkpoints->interval_count,
+                                 (uint64_t)MLT_SAVE_INTERVALS);
+  for (size_t i = 0; i < count; i++)
+    mlt_gaps_add(&past->gaps, &job->alerts[MLT_ALERT_STALL],
+                 checkpoints->intervals_s[i], i == 0 ? INFINITY : 0);
+  if (!count && writer)
+    past->first_wait_s =
+        fmax(past->first_wait_s, checkpoints->saved_time - writer->since);
+}
+
+static void take_past(struct mlt_job *job, const struct mlt_input *writer) {
+  struct mlt_steps *steps = job->main_run ? job->main_run->steps : NULL;
+  struct mlt_past past = {.phase = phase_of(job),
+                          .visible_since = job->visible_since,
+                          .patience_s = job->context->config->patience_s};
+  if (steps) {
+    past.gaps = steps->gaps;
+    past.first_wait_s = steps->first_wait_s;
+  }
+  if (job->checkpoints && job->checkpoints->latest &&
+      (!steps || steps->has_no_times))
+    learn_from_saves(job, writer, &past);
+  mlt_liveness_take_past(&job->liveness, job->context->now.mono, &past);
+}
+
+static void advance(struct mlt_job *job, const struct mlt_job_poll *poll) {
+  const struct mlt_steps *steps = job->summary.steps;
+  struct mlt_poll_evidence evidence = {
+      .now = job->context->now.mono,
+      .interval_s = job->context->config->interval_s,
+      .watched_s = poll->watch_clock - job->watch_clock,
+      .is_visible = poll->visibility == MLT_VISIBLE,
+      .phase = phase_of(job),
+      .has_restarted = job->summary.has_restarted,
+      .first_wait_s = steps ? steps->first_wait_s : 0,
+      .longest_gap_s =
+          steps && !steps->has_no_times ? steps->longest_recent_gap_s : 0};
+  mlt_liveness_advance(&job->liveness, &evidence);
+}
+
+/* Looking at a process costs three reads of /proc, so it is done only when the
+ * answer could matter. Until then a writer counts as unseen. */
+static bool needs_writer_life(const struct mlt_job *job,
+                              const struct mlt_job_poll *poll) {
+  double soonest_s = fmin(job->alerts[MLT_ALERT_STALL].after_s,
+                          job->alerts[MLT_ALERT_QUIET].after_s);
+  if (job->context->config->retire_after_s)
+    soonest_s = fmin(soonest_s, job->context->config->retire_after_s);
+  return poll->has_open_alerts || job->streaks || job->checkpoints ||
+         job->summary.silence_s > soonest_s;
+}
+
+static void summarize_writer(struct mlt_job *job,
+                             const struct mlt_input *writer,
+                             const struct mlt_job_poll *poll) {
+  struct mlt_writer_summary *summary = &job->summary.writer;
+  *summary = (struct mlt_writer_summary){"", 0, -1, MLT_WRITER_UNSEEN};
+  if (!writer)
+    return;
+  memcpy(summary->host, writer->host, sizeof summary->host);
+  summary->pid = writer->pid;
+  summary->owner = writer->owner;
+  if (needs_writer_life(job, poll))
+    summary->life = mlt_input_writer_life(writer);
+  if (summary->life == MLT_WRITER_ALIVE)
+    job->pid_seen_alive = writer->pid;
+}
+
+/* While a process still says that it is running, it may yet tell of an end. */
+static bool has_recent_heartbeat(const struct mlt_job *job) {
+  const struct mlt_context *context = job->context;
+  MLT_EACH_INPUT (input, job)
+    if (input->ending.outcome == MLT_OUTCOME_RUNNING &&
+        context->now.wall - input->modified <= context->config->retire_after_s)
+      return true;
+  return false;
+}
+
+static void summarize_state(struct mlt_job *job,
+                            const struct mlt_job_ending *ending,
+                            const struct mlt_job_poll *poll) {
+  struct mlt_summary *summary = &job->summary;
+  struct mlt_liveness *liveness = &job->liveness;
+  double now = summary->now.mono;
+  bool had_ended = mlt_job_state_is_end(liveness->state);
+  bool can_stall = summary->has_begun && !mlt_job_has_moved_on(job) &&
+                   !(job->main_run && mlt_run_is_written_late(job->main_run));
+  mlt_liveness_update_state(liveness, now, ending->outcome,
+                            summary->writer.life, can_stall);
+  bool has_ended = mlt_job_state_is_end(liveness->state);
+  if (has_ended && !had_ended && ending->is_new)
+    mlt_liveness_note_end(liveness, now);
+
+  summary->state = liveness->state;
+  summary->is_paused = ending->outcome == MLT_OUTCOME_PAUSED;
+  summary->is_end_new = has_ended && ending->is_new;
+  /* A pid that we never saw alive may be from a container, whose job goes on.
+   */
+  bool is_writer_gone = summary->writer.life == MLT_WRITER_EXITED &&
+                        (summary->writer.pid == job->pid_seen_alive ||
+                         summary->state == MLT_JOB_QUIET);
+  summary->has_exited = has_ended || is_writer_gone;
+  summary->may_retire =
+      poll->visibility == MLT_VISIBLE &&
+      mlt_liveness_may_retire(liveness, job->context->config->retire_after_s,
+                              summary->writer.life) &&
+      !has_recent_heartbeat(job);
+}
+
+/* An earlier attempt shares the job's steps, but stopped at a step of its own.
+ */
+static bool is_earlier_attempt(const struct mlt_run *run) {
+  return run->steps == run->job->attempts &&
+         (!run->step_input || run->step_input->id != run->steps->file);
+}
+
+static int64_t step_of(const struct mlt_run *run) {
+  if (!run->step_tag)
+    return *run->path_in_job ? MLT_NO_STEP : mlt_job_step(run->job);
+  return is_earlier_attempt(run) ? run->step_tag->last.step : run->steps->step;
+}
+
+static void summarize_run(struct mlt_run *run) {
+  run->summary = (struct mlt_run_summary){
+      .job = &run->job->summary,
+      .name = run->name,
+      .path = run->path,
+      .step = step_of(run),
+      .steps = run->steps,
+      .has_own_steps = run->step_tag && !is_earlier_attempt(run),
+      .nonfinite = run->nonfinite,
+      .series = run->series,
+      .tag_counts = run->tag_counts,
+      .has_run_graph = run->has_run_graph,
+      .has_graph_tags = run->has_graph_tags,
+      .profile_s = run->profile_s,
+      .samplers = run->samplers,
+      .dumps = run->dumps};
+}
+
+static void summarize_runs(struct mlt_job *job) {
+  struct mlt_summary *summary = &job->summary;
+  const struct mlt_run_summary **link = &summary->runs;
+  /* A job is known by the run in its own directory, or else by its main run. */
+  const struct mlt_run *alert_run = job->main_run;
+  MLT_EACH (run, job->runs) {
+    if (!run->has_output)
+      continue;
+    summarize_run(run);
+    *link = &run->summary;
+    link = &run->summary.next;
+    if (!alert_run || !*run->path_in_job)
+      alert_run = run;
+  }
+  summary->alert_run_name = alert_run ? alert_run->name : job->name;
+  summary->alert_run_path = alert_run ? alert_run->path : job->path;
+  if (summary->writer.owner < 0 && alert_run && alert_run->inputs)
+    summary->writer.owner = alert_run->inputs->owner;
+}
+
+const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,
+                                            const struct mlt_job_poll *poll) {
+  update_checkpoints(job);
+  if (poll->visibility != MLT_BACKLOG)
+    update_dumps(job);
+  mlt_job_update_streaks(job);
+  mlt_job_send_exceptions(job);
+
+  struct mlt_summary *summary = &job->summary;
+  struct mlt_steps *steps = job->main_run ? job->main_run->steps : NULL;
+  uint64_t restarts = steps ? steps->restarts : 0;
+  *summary = (struct mlt_summary){
+      .name = job->name,
+      .path = job->path,
+      .now = job->context->now,
+      .alert_settings = job->alerts,
+      .step = mlt_job_step(job),
+      .steps = steps,
+      .liveness = &job->liveness,
+      .has_begun = has_begun(job),
+      .has_restarted = job->has_summary && restarts != job->restarts,
+      .watched_from = job->jobs->watched_from,
+      .checkpoints = job->checkpoints,
+      .unsaved_steps = mlt_job_unsaved_steps(job),
+      .streaks = job->streaks,
+      .nonfinite_origin = mlt_job_nonfinite_origin(job)};
+  const struct mlt_input *writer = mlt_job_find_writer(job);
+  struct mlt_job_ending ending = mlt_job_find_ending(job);
+  if (job->has_summary)
+    advance(job, poll);
+  else
+    take_past(job, writer);
+  summary->silence_s = mlt_liveness_silence(&job->liveness, summary->now.mono);
+  summarize_writer(job, writer, poll);
+  summarize_state(job, &ending, poll);
+  summarize_runs(job);
+  const struct mlt_input *stack = mlt_job_find_stack(job, writer);
+  summary->stack = stack ? stack->traceback : NULL;
+  summary->exception = ending.cause ? ending.cause->traceback : NULL;
+
+  if (steps)
+    steps->longest_recent_gap_s = 0;
+  job->restarts = restarts;
+  job->watch_clock = poll->watch_clock;
+  job->has_summary = true;
+  return summary;
+}
+
+void mlt_job_end_poll(struct mlt_job *job, bool has_stall_alert) {
+  assert(job->has_summary);
+  mlt_job_send_stack(job,
+                     has_stall_alert && job->summary.state == MLT_JOB_STALLED);
+  struct mlt_streak *streak;
+  DL_FOREACH (job->streaks, streak)
+    streak->new_bad = 0;
+  if (job->was_read)
+    MLT_EACH_INPUT (input, job)
+      mlt_replay_commit(&input->replay);
+  job->was_read = false;
+}

@@ -1,0 +1,105 @@
+/* How a job stands, as of one poll. Alert rules, series and the command see a
+ * job through this alone. What it points to is for reading only, and lasts
+ * until the job's files are next scanned or read. */
+#ifndef MLT_SUMMARY_H
+#define MLT_SUMMARY_H
+#include "checkpoint/checkpoints.h"
+#include "debugdump/dump.h"
+#include "job/liveness.h"
+#include "job/series.h"
+#include "stats/job_sampler.h"
+
+/* A tag that has had a NaN or an Inf, and has not been finite for long since.
+ */
+struct mlt_streak {
+  struct mlt_streak *prev, *next;
+  uint32_t id;     /* not 0, and unique in the job */
+  const char *tag; /* NULL for the tensors of a debugger dump */
+  const char *run; /* the name of its directory if that is for evaluation */
+  uint32_t bad, finite; /* points in a row, up to the latest; one is 0 */
+  bool has_stopped;     /* the job has gone on without this tag */
+
+  /* The longest that `bad` became through points that are new in this poll, or
+   * 0; and the point to name. */
+  uint32_t new_bad;
+  int64_t step;
+  double value;
+
+  /* Measured in updates of the job's step. */
+  uint64_t began, last_point, spacing;
+};
+
+enum {
+  MLT_FINITE_TO_RECOVER = 3,
+  MLT_FINITE_TO_FORGET = 3000,
+};
+
+/* One directory of metrics. */
+struct mlt_run_summary {
+  const struct mlt_run_summary *next;
+  const struct mlt_summary *job;
+  const char *name, *path;
+  int64_t step;
+  const struct mlt_steps *steps;
+  bool has_own_steps; /* false if `steps` is empty, or a later attempt's */
+  uint64_t nonfinite; /* points so far */
+
+  const struct mlt_series *series; /* a hash table */
+  const uint32_t *tag_counts;      /* by mlt_kind */
+  bool has_run_graph, has_graph_tags;
+  double profile_s;
+  const struct mlt_job_sampler *samplers; /* a hash table */
+  const struct mlt_dumps *dumps;          /* or NULL */
+};
+
+struct mlt_writer_summary {
+  char host[MLT_HOST_SIZE]; /* "" if unknown */
+  int64_t pid, owner;       /* 0 and -1 if unknown */
+  enum mlt_writer_life life;
+};
+
+struct mlt_summary {
+  const char *name, *path;
+  /* The run that alerts are raised under. */
+  const char *alert_run_name, *alert_run_path;
+  struct mlt_time now;
+  const struct mlt_alert_settings *alert_settings; /* by kind */
+  const struct mlt_run_summary *runs; /* NULL if nothing in it is training's */
+
+  enum mlt_job_state state;
+  int64_t step;
+  const struct mlt_steps *steps; /* of the main run, or NULL */
+  const struct mlt_liveness *liveness;
+  double silence_s;
+  bool has_begun; /* it has trained, and not merely opened its files */
+  bool is_paused;
+  bool has_exited;    /* it has ended, or its process is known to be gone */
+  bool has_restarted; /* in this poll */
+  bool is_end_new;    /* it did not end before we watched */
+  bool may_retire;
+  struct mlt_writer_summary writer;
+
+  /* The wall time up to which collectd watched before this start; or, if it
+   * never had, that of this start. */
+  double watched_from;
+
+  const struct mlt_checkpoints *checkpoints; /* or NULL */
+  double unsaved_steps;                      /* or NaN */
+  const struct mlt_streak *streaks;
+
+  /* Each may be NULL. */
+  const struct mlt_traceback *exception; /* that ended it */
+  const struct mlt_traceback *stack;     /* where its writer stands */
+  const struct mlt_traceback *nonfinite_origin;
+};
+
+#define MLT_EACH_RUN(run, summary)                                             \
+  for (const struct mlt_run_summary *run = (summary)->runs; run;               \
+       run = run->next)
+
+/* It has had fewer than `finite` good points since its last bad one. */
+static inline bool mlt_streak_lasts(const struct mlt_streak *streak,
+                                    uint32_t finite) {
+  return streak->finite < finite && !streak->has_stopped;
+}
+#endif

@@ -1,0 +1,120 @@
+/* The processes that write a job's files, as the files name them. */
+#include "job/private.h"
+
+#include <math.h>
+
+/* One process may train job after job, and only its latest can be stalled. This
+ * is the job to which a process on this host wrote last. */
+struct mlt_local_writer {
+  UT_hash_handle hh;
+  int64_t pid;
+  const struct mlt_job *job;
+  double time;
+};
+
+void mlt_input_set_writer(struct mlt_input *input,
+                          const struct mlt_writer *writer) {
+  struct mlt_time now = input->run->job->context->now;
+  if (writer->pid != input->pid || !(input->since <= writer->since)) {
+    input->since = writer->since;
+    input->since_mono = now.mono - (now.wall - writer->since);
+  }
+  input->pid = MLT_MAX(writer->pid, 0);
+  mlt_str_copy(input->host, sizeof input->host, writer->host);
+}
+
+bool mlt_input_is_local(const struct mlt_input *input) {
+  return mlt_config_is_local(input->run->job->context->config,
+                             mlt_str(input->host));
+}
+
+static struct mlt_local_writer *find_local(const struct mlt_jobs *jobs,
+                                           int64_t pid) {
+  struct mlt_local_writer *writer;
+  HASH_FIND(hh, jobs->local_writers, &pid, sizeof pid, writer);
+  return writer;
+}
+
+static struct mlt_local_writer *add_local(struct mlt_jobs *jobs, int64_t pid) {
+  struct mlt_local_writer *writer = calloc(1, sizeof *writer);
+  if (!writer)
+    return NULL;
+  writer->pid = pid;
+  HASH_ADD(hh, jobs->local_writers, pid, sizeof writer->pid, writer);
+  if (MLT_ADDED(writer))
+    return writer;
+  free(writer);
+  return NULL;
+}
+
+void mlt_job_release_writer(struct mlt_job *job) {
+  struct mlt_local_writer *writer = find_local(job->jobs, job->local_pid);
+  if (writer && writer->job == job) {
+    HASH_DEL(job->jobs->local_writers, writer);
+    free(writer);
+  }
+}
+
+void mlt_input_claim_writer(const struct mlt_input *input) {
+  struct mlt_job *job = input->run->job;
+  job->has_moved_on = false;
+  if (!input->pid || !mlt_input_is_local(input))
+    return;
+  if (job->local_pid != input->pid)
+    mlt_job_release_writer(job);
+  job->local_pid = input->pid;
+  job->local_time = fmax(job->local_time, input->replay.at.time);
+  struct mlt_local_writer *writer = find_local(job->jobs, input->pid);
+  if (!writer)
+    writer = add_local(job->jobs, input->pid);
+  if (writer && job->local_time >= writer->time) {
+    writer->job = job;
+    writer->time = job->local_time;
+  }
+}
+
+bool mlt_job_has_moved_on(struct mlt_job *job) {
+  /* It is remembered, since the later job may be unloaded first. */
+  const struct mlt_local_writer *writer = find_local(job->jobs, job->local_pid);
+  if (writer && writer->job != job && writer->time > job->local_time)
+    job->has_moved_on = true;
+  return job->has_moved_on;
+}
+
+/* The process that writes the steps, or else the latest to have named itself.
+ * A process that opened a file after the last step may have taken over. */
+const struct mlt_input *mlt_job_find_writer(const struct mlt_job *job) {
+  const struct mlt_input *stepping =
+      job->main_run ? job->main_run->step_input : NULL;
+  const struct mlt_input *latest = NULL, *latest_with_pid = NULL;
+  MLT_EACH_INPUT (input, job) {
+    if (input->host[0] && (!latest || input->since > latest->since))
+      latest = input;
+    if (input->pid &&
+        (!latest_with_pid || input->since > latest_with_pid->since))
+      latest_with_pid = input;
+  }
+  if (stepping && latest && !mlt_input_is_local(latest) &&
+      latest->since > job->main_run->steps->time)
+    return latest;
+  if (stepping && stepping->pid)
+    return stepping;
+  return latest_with_pid ? latest_with_pid : latest;
+}
+
+enum mlt_writer_life mlt_input_writer_life(const struct mlt_input *input) {
+  const struct mlt_job *job = input->run->job;
+  if (!input->pid || !mlt_input_is_local(input))
+    return MLT_WRITER_UNSEEN;
+  return job->jobs->probe(input->pid, input->owner,
+                          job->context->now.mono - input->since_mono);
+}
+
+double mlt_job_newest_launch(const struct mlt_job *job) {
+  int64_t stepping_pid = job->main_run ? job->main_run->steps->pid : 0;
+  double newest = NAN;
+  MLT_EACH_INPUT (input, job)
+    if (input->pid && input->pid != stepping_pid)
+      newest = fmax(newest, input->since);
+  return newest;
+}

@@ -1,0 +1,26 @@
+/* Which directories make one job. Only names decide, so that collectors agree.
+ * A layout knows how one framework arranges a job's directories. */
+#ifndef MLT_LAYOUT_H
+#define MLT_LAYOUT_H
+#include "scan/tree.h"
+
+/* The directory of the job that this one's files belong to: itself or one above
+ * or beside it. NULL if it holds no run and no checkpoint. */
+struct mlt_dir *mlt_job_directory(struct mlt_dir *dir);
+/* True for one of the runs that follow one another as a job is resumed. */
+bool mlt_dir_is_attempt(const struct mlt_dir *dir);
+
+/* For the files of this folder. Each function may be NULL. */
+struct mlt_layout {
+  /* The directory of the job that this run is part of; NULL for no opinion. */
+  struct mlt_dir *(*job_of_run)(struct mlt_dir *run);
+  /* True for a job's directory, though it is no run itself. */
+  bool (*holds_job)(const struct mlt_dir *dir);
+  bool (*is_attempt)(const struct mlt_dir *run);
+};
+extern const struct mlt_layout mlt_layout_splits, mlt_layout_huggingface;
+
+/* The names that people give to a job's directory of event files. */
+static const char *const mlt_log_directories[] = {"logs", "log", "tb",
+                                                  "tensorboard", "summaries"};
+#endif

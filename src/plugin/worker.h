@@ -1,0 +1,40 @@
+/* A Directory's worker: the one thread that touches its files. A dead mount
+ * then costs that thread and nothing else. */
+#ifndef MLT_WORKER_H
+#define MLT_WORKER_H
+#include "plugin/sinks.h"
+
+/* What all the Directories share. */
+struct mlt_services {
+  struct mlt_state_writer *state_writer;
+  struct mlt_pacer *pacer;
+  struct mlt_sinks *sinks;
+  struct mlt_identity *own_identity;
+  double max_values_per_s;
+};
+
+struct mlt_worker;
+
+/* How a worker is doing, as another thread sees it. */
+struct mlt_worker_status {
+  bool is_idle;
+  unsigned beats; /* rises as long as it moves */
+  uint64_t polls;
+  double blocked_s; /* for which collectd has taken none of its values */
+  size_t hidden;
+  char hidden_example[256];
+};
+
+/* `scope` is its name in the state file. NULL on failure. */
+struct mlt_worker *mlt_worker_start(const struct mlt_directory_options *options,
+                                    const struct mlt_services *services,
+                                    const char *scope);
+/* Asks for a poll, and waits for it until the monotonic deadline at most. */
+struct mlt_worker_status mlt_worker_poll(struct mlt_worker *worker,
+                                         double deadline);
+/* It has been waiting for the storage for a long time. */
+void mlt_worker_note_hang(struct mlt_worker *worker);
+/* True if it ended by the monotonic deadline, and is freed. If not, it is left
+ * behind, and so must be all that it points to. */
+bool mlt_worker_stop(struct mlt_worker *worker, double deadline);
+#endif

@@ -1,0 +1,55 @@
+#include "reader/facts.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static void no_record(struct mlt_observer *self, uint64_t position,
+                      double time) {}
+static bool no_history(struct mlt_observer *self, uint64_t position,
+                       double written) {
+  return false;
+}
+static void no_value(struct mlt_observer *self, const struct mlt_value *value) {
+}
+static void no_lone_value(struct mlt_observer *self, uint64_t position,
+                          const struct mlt_value *value) {}
+static bool ignores_all(struct mlt_observer *self, struct mlt_str tag) {
+  return true;
+}
+static void no_run_graph(struct mlt_observer *self) {}
+static void no_row(struct mlt_observer *self, const struct mlt_row *row) {}
+static void no_writer(struct mlt_observer *self,
+                      const struct mlt_writer *writer) {}
+static void no_ending(struct mlt_observer *self,
+                      const struct mlt_ending *ending) {}
+static void no_traceback(struct mlt_observer *self,
+                         struct mlt_traceback *traceback) {}
+static void no_checkpoints(struct mlt_observer *self,
+                           const struct mlt_checkpoint_info *infos,
+                           size_t count) {}
+static void no_references(struct mlt_observer *self,
+                          const struct mlt_reference *references, size_t count,
+                          const struct mlt_preference *best) {}
+static void no_trial(struct mlt_observer *self, const struct mlt_trial *trial) {
+}
+static void no_sampler(struct mlt_observer *self,
+                       const struct mlt_sampler_reading *sampler) {}
+static void no_debug(struct mlt_observer *self,
+                     const struct mlt_debug_record *record) {}
+
+const struct mlt_observer mlt_deaf_observer = {
+    .record = no_record,
+    .history = no_history,
+    .value = no_value,
+    .lone_value = no_lone_value,
+    .ignores = ignores_all,
+    .run_graph = no_run_graph,
+    .row = no_row,
+    .writer = no_writer,
+    .ending = no_ending,
+    .traceback = no_traceback,
+    .checkpoints = no_checkpoints,
+    .references = no_references,
+    .trial = no_trial,
+    .sampler = no_sampler,
+    .debug = no_debug,
+};

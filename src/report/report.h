@@ -1,0 +1,29 @@
+/* Turns summaries into series. collectd-mltrain(5) lists them all, and their
+ * names are a promise. */
+#ifndef MLT_REPORT_H
+#define MLT_REPORT_H
+#include "job/summary.h"
+
+/* How a Directory fares. */
+struct mlt_health_figures {
+  size_t runs[MLT_JOB_STATES], loading, retired, elsewhere;
+  uint64_t backlog_bytes; /* to read, or with Points "all" to deliver */
+  uint64_t damaged, denials, drops, calls;
+  uint64_t slow_path_values;
+  size_t hidden; /* files and directories that we should see and cannot */
+  char hidden_example[256]; /* printable */
+  int root_error;           /* an errno, or 0 */
+};
+
+/* job_series.c */
+void mlt_report_job(const struct mlt_context *context,
+                    const struct mlt_summary *job);
+
+/* catalog.c: the series whose names are ours. */
+void mlt_report_run_figures(const struct mlt_context *context,
+                            const struct mlt_run_summary *run);
+void mlt_report_checkpoint_figures(const struct mlt_context *context,
+                                   const struct mlt_summary *job);
+void mlt_report_health(const struct mlt_context *context,
+                       const struct mlt_health_figures *health, double poll_s);
+#endif

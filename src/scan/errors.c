@@ -1,0 +1,52 @@
+/* Words and counts what cannot be seen. */
+#include "scan/tree.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+static const char *describe(int error) {
+  static const char *const limits[] = {
+      "more entries than MaxEntries; the rest are not looked at",
+      "more files than MaxFiles; the rest are not read",
+      "it is MaxDepth deep; its directories are not entered",
+      "more directories than MaxDirectories; some here are not entered",
+      "more live jobs than MaxRuns; this one is not read"};
+  if (mlt_error_is_limit(error))
+    return limits[error - MLT_EENTRIES];
+  const char *text = strerrordesc_np(error);
+  return text ? text : "unknown error";
+}
+
+void mlt_set_error(struct mlt_context *context, const char *path, int *error,
+                   int status) {
+  int now = status < 0 ? -status : 0;
+  if (now == *error)
+    return;
+  *error = now;
+  if (!now) {
+    mlt_log(context, MLT_NOTICE, path, "can be read again");
+    return;
+  }
+  if (now == EACCES || now == EPERM)
+    context->denials++;
+  if (mlt_error_is_limit(now))
+    context->drops++;
+  mlt_log(context, MLT_WARNING, path, "%s%s", describe(now),
+          mlt_error_is_limit(now) ? "" : "; will try again");
+  mlt_explain(context, path, "left: %s", describe(now));
+}
+
+void mlt_file_set_error(struct mlt_tree *tree, struct mlt_file *file,
+                        int status) {
+  mlt_set_error(tree->context, file->path, &file->error, status);
+}
+
+void mlt_tree_note_hidden(struct mlt_tree *tree, const char *path, int error) {
+  tree->hidden++;
+  if (tree->hidden > 1)
+    return;
+  char shown[128];
+  snprintf(tree->hidden_example, sizeof tree->hidden_example, "\"%s\": %s",
+           mlt_text_printable(shown, sizeof shown, mlt_str(mlt_shown(path))),
+           describe(error));
+}

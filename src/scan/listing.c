@@ -1,0 +1,231 @@
+/* Lists a directory, and decides what each entry is: a directory to enter, a
+ * file for one of the readers, or nothing of ours. */
+#include "reader/list.h"
+#include "scan/private.h"
+
+#include <fnmatch.h>
+
+struct lister {
+  struct mlt_tree *tree;
+  struct mlt_dir *dir;
+  MLT_ARRAY(struct mlt_listed_name) names;
+  struct mlt_listing *out;
+};
+
+/* Copies of other directories, code, and checkpoints on their way. */
+static bool is_passed_over(const char *name) {
+  static const char *const names[] = {
+      ".snapshot",  ".snapshots",  ".zfs",          ".snap",       ".git",
+      "lost+found", "__pycache__", "site-packages", "node_modules"};
+  for (size_t i = 0; i < MLT_LEN(names); i++)
+    if (strcmp(names[i], name) == 0)
+      return true;
+  return mlt_is_draft_directory(name);
+}
+
+static void leave(const struct lister *lister, const char *name,
+                  const char *why) {
+  const struct mlt_context *context = lister->tree->context;
+  char path[PATH_MAX];
+  if (context->output->explain &&
+      mlt_path_join(path, mlt_str(lister->dir->path), name))
+    mlt_explain(context, path, "left: %s", why);
+}
+
+static int add(struct lister *lister, mlt_found_list *list, const char *name,
+               struct mlt_choice choice) {
+  if (MLT_APPEND(lister->tree->scratch, *list) < 0)
+    return -ENOMEM;
+  MLT_LAST(*list) = (struct mlt_found){name, choice};
+  return 0;
+}
+
+static int add_child(struct lister *lister, const char *name,
+                     struct mlt_choice choice) {
+  const struct mlt_dir *dir = lister->dir;
+  if (dir->is_checkpoint)
+    leave(lister, name, "part of a checkpoint");
+  else if (is_passed_over(name))
+    leave(lister, name, "a directory of this name holds no live run");
+  else if (dir->depth >= lister->tree->context->config->max.depth ||
+           strlen(dir->path) + 2 * (size_t)(NAME_MAX + 2) > PATH_MAX)
+    lister->out->limit = MLT_EDEPTH;
+  else
+    return add(lister, &lister->out->children, name, choice);
+  return 0;
+}
+
+/* A link or a special file with the name of a run's file is worth a warning. */
+static void refuse_type(struct lister *lister,
+                        const struct mlt_listed_name *listed,
+                        const struct mlt_reader *reader) {
+  struct mlt_context *context = lister->tree->context;
+  const char *why = listed->type == MLT_SYMLINK
+                        ? "a symbolic link, and FollowSymlinks is off"
+                        : "not a regular file";
+  if (reader && mlt_reader_makes_run(reader) && !lister->dir->has_logged_type) {
+    lister->dir->has_logged_type = true;
+    context->denials++;
+    mlt_log(context, MLT_WARNING, lister->dir->path, "%s is %s; not read",
+            listed->name, why);
+  }
+  leave(lister, listed->name, why);
+}
+
+static int compare_file_name(const void *name, const void *file) {
+  return strcmp(name, (*(struct mlt_file *const *)file)->name);
+}
+
+static const struct mlt_file *find_file(const struct mlt_dir *dir,
+                                        const char *name) {
+  if (!dir->files.len)
+    return NULL;
+  struct mlt_file **found = bsearch(name, dir->files.at, dir->files.len,
+                                    sizeof(void *), compare_file_name);
+  return found ? *found : NULL;
+}
+
+static void remember_declined(struct lister *lister, struct mlt_str name) {
+  struct mlt_declined *declined = malloc(sizeof *declined + name.len + 1);
+  if (!declined)
+    return; /* then it gets another look */
+  declined->listed = lister->tree->poll;
+  memcpy(declined->name, name.at, name.len + 1);
+  HASH_ADD_KEYPTR(hh, lister->dir->declined, declined->name, name.len,
+                  declined);
+  if (!MLT_ADDED(declined))
+    free(declined);
+}
+
+static void forget_unlisted(struct lister *lister) {
+  struct mlt_declined *declined, *next;
+  HASH_ITER (hh, lister->dir->declined, declined, next) {
+    if (declined->listed == lister->tree->poll)
+      continue;
+    HASH_DEL(lister->dir->declined, declined);
+    free(declined);
+  }
+}
+
+/* A file keeps its reader, and one that was declined for its content is not
+ * opened again. */
+static struct mlt_choice choose(struct lister *lister,
+                                const struct mlt_listed_name *listed) {
+  struct mlt_dir *dir = lister->dir;
+  const struct mlt_file *file = find_file(dir, listed->name);
+  if (file && (file->file_stat.type == listed->type || !file->file_stat.type))
+    return (struct mlt_choice){file->may_be_foreign ? MLT_MATCH_MAYBE
+                                                    : MLT_MATCH_YES,
+                               file->reader, file->order};
+  struct mlt_declined *declined;
+  HASH_FIND_STR(dir->declined, listed->name, declined);
+  if (declined) {
+    declined->listed = lister->tree->poll;
+    return (struct mlt_choice){MLT_MATCH_NO, NULL, 0};
+  }
+  struct mlt_entry entry = {.name = mlt_str(listed->name),
+                            .type = listed->type,
+                            .directory = dir->path,
+                            .is_in_checkpoint = dir->is_checkpoint,
+                            .siblings = lister->names.at,
+                            .sibling_count = lister->names.len,
+                            .root = &lister->tree->root,
+                            .buffer = &lister->tree->buffer};
+  struct mlt_choice choice = mlt_choose_reader(&entry);
+  if (choice.reader)
+    return choice;
+  if (choice.match == MLT_MATCH_LATER || entry.error)
+    dir->has_undecided = true;
+  else if (entry.was_opened)
+    remember_declined(lister, entry.name);
+  return choice;
+}
+
+/* Above the runs, where the Directory's path has wildcards. */
+static int sort_by_pattern(struct lister *lister,
+                           const struct mlt_listed_name *listed) {
+  const char *pattern = lister->tree->pattern.at[lister->dir->depth];
+  if (fnmatch(pattern, listed->name, FNM_PERIOD) != 0)
+    leave(lister, listed->name, "it does not match the wildcards");
+  else if (listed->type == MLT_DIRECTORY)
+    return add_child(lister, listed->name,
+                     (struct mlt_choice){MLT_MATCH_NO, NULL, 0});
+  else if (listed->type != MLT_REGULAR)
+    refuse_type(lister, listed, NULL);
+  return 0;
+}
+
+static int sort_by_reader(struct lister *lister,
+                          const struct mlt_listed_name *listed) {
+  struct mlt_choice choice = choose(lister, listed);
+  if (listed->type == MLT_SYMLINK || listed->type == MLT_SPECIAL) {
+    refuse_type(lister, listed, choice.reader);
+    return 0;
+  }
+  if (listed->type == MLT_DIRECTORY &&
+      add_child(lister, listed->name, choice) < 0)
+    return -ENOMEM;
+  if (choice.reader)
+    return add(lister, &lister->out->files, listed->name, choice);
+  if (listed->type == MLT_REGULAR)
+    leave(lister, listed->name,
+          lister->dir->is_checkpoint ? "part of a checkpoint"
+                                     : "no format that we read");
+  return 0;
+}
+
+static int add_name(void *context, const char *name, enum mlt_file_type type) {
+  struct lister *lister = context;
+  struct mlt_arena *arena = lister->tree->scratch;
+  if (MLT_APPEND(arena, lister->names) < 0)
+    return -ENOMEM;
+  MLT_LAST(lister->names).type = type;
+  return mlt_keep_text(arena, mlt_str(name), &MLT_LAST(lister->names).name);
+}
+
+/* A plain name in the pattern needs no listing, and so no right to list. */
+static int64_t list_names(struct lister *lister) {
+  struct mlt_tree *tree = lister->tree;
+  const struct mlt_dir *dir = lister->dir;
+  const char *name =
+      dir->depth < tree->pattern.len ? tree->pattern.at[dir->depth] : "*";
+  char path[PATH_MAX];
+  if (strpbrk(name, "*?[\\") || !mlt_path_join(path, mlt_str(dir->path), name))
+    return mlt_root_list(&tree->root, dir->path,
+                         tree->context->config->max.entries, add_name, lister);
+  struct mlt_file_stat file_stat;
+  int status = mlt_root_stat(&tree->root, path, &file_stat);
+  if (status == 0)
+    return add_name(lister, name, file_stat.type);
+  return status == -ENOENT ? 0 : status;
+}
+
+static int by_name(const void *a, const void *b) {
+  return strcmp(((const struct mlt_listed_name *)a)->name,
+                ((const struct mlt_listed_name *)b)->name);
+}
+
+int64_t mlt_dir_list(struct mlt_tree *tree, struct mlt_dir *dir,
+                     struct mlt_listing *listing) {
+  mlt_arena_reset(tree->scratch);
+  *listing = (struct mlt_listing){0};
+  struct lister lister = {.tree = tree, .dir = dir, .out = listing};
+  int64_t status = list_names(&lister);
+  listing->is_partial = status == -E2BIG;
+  if (status < 0 && !listing->is_partial)
+    return status;
+  MLT_SORT(lister.names, by_name);
+  dir->has_undecided = false;
+  for (size_t i = 0; i < lister.names.len; i++) {
+    if (!mlt_proceed(tree->context))
+      return -EINTR;
+    if (dir->depth < tree->pattern.len)
+      status = sort_by_pattern(&lister, &lister.names.at[i]);
+    else
+      status = sort_by_reader(&lister, &lister.names.at[i]);
+    if (status < 0)
+      return status;
+  }
+  forget_unlisted(&lister);
+  return (int64_t)lister.names.len;
+}

@@ -1,0 +1,191 @@
+/* Brings a directory's children and files into line with a new listing. */
+#include "scan/private.h"
+
+#include <errno.h>
+
+typedef MLT_ARRAY(void *) node_list;
+
+struct merging {
+  struct mlt_tree *tree;
+  struct mlt_dir *dir;
+  struct mlt_listing *listing;
+  size_t file_count;
+  size_t tails_kept, tails_lost;
+  int status;
+};
+
+/* What differs between merging children and merging files. */
+struct node_kind {
+  const char *(*name_of)(const void *node);
+  /* False if the node is not what was found under its name. */
+  bool (*keep)(struct merging *, void *node, const struct mlt_found *);
+  void *(*create)(struct merging *, const struct mlt_found *);
+  void (*discard)(struct merging *, void *node);
+};
+
+static int order_of(const struct node_kind *kind, const void *node,
+                    const struct mlt_found *found) {
+  if (!node)
+    return 1;
+  return found ? strcmp(kind->name_of(node), found->name) : -1;
+}
+
+/* Both lists are sorted by name. What a partial listing did not reach is kept.
+ */
+static void merge(struct merging *merging, const struct node_kind *kind,
+                  node_list *nodes, const mlt_found_list *found_list) {
+  bool is_partial = merging->listing->is_partial;
+  node_list old = *nodes, merged = {0};
+  if (!MLT_RESERVE(merged, found_list->len + (is_partial ? old.len : 0))) {
+    merging->status = -ENOMEM;
+    return;
+  }
+  size_t next_old = 0, next_found = 0;
+  while (next_old < old.len || next_found < found_list->len) {
+    void *node = next_old < old.len ? old.at[next_old] : NULL;
+    const struct mlt_found *found =
+        next_found < found_list->len ? &found_list->at[next_found] : NULL;
+    int order = order_of(kind, node, found);
+    if (order <= 0)
+      next_old++;
+    else
+      node = NULL;
+    if (order >= 0)
+      next_found++;
+    else
+      found = NULL;
+
+    if (node && !((found || is_partial) && kind->keep(merging, node, found))) {
+      kind->discard(merging, node);
+      node = NULL;
+    }
+    if (!node && found)
+      node = kind->create(merging, found);
+    if (node)
+      merged.at[merged.len++] = node;
+  }
+  free(old.at);
+  *nodes = merged;
+}
+
+/* Children */
+
+static const char *name_of_dir(const void *node) {
+  return ((const struct mlt_dir *)node)->name;
+}
+
+static bool keep_dir(struct merging *merging, void *node,
+                     const struct mlt_found *found) {
+  (void)merging;
+  const struct mlt_dir *dir = node;
+  return !found || dir->is_checkpoint == (found->choice.reader != NULL);
+}
+
+/* The last tenth of MaxDirectories is not for a top-level directory that has
+ * a tenth already, so that one user's data set hides nobody else's runs. */
+static bool has_room(const struct mlt_tree *tree, const struct mlt_dir *dir) {
+  size_t most = tree->context->config->max.directories;
+  while (dir->depth > 1)
+    dir = dir->parent;
+  bool is_greedy = dir->parent && dir->descendants >= most / 10;
+  return tree->directories < most - (is_greedy ? most / 10 : 0);
+}
+
+static void *create_dir(struct merging *merging,
+                        const struct mlt_found *found) {
+  if (!has_room(merging->tree, merging->dir)) {
+    merging->listing->limit = MLT_EDIRECTORIES;
+    return NULL;
+  }
+  struct mlt_dir *child =
+      mlt_dir_create(merging->tree, merging->dir, found->name);
+  if (child)
+    child->is_checkpoint = found->choice.reader != NULL;
+  else
+    merging->status = -ENOMEM;
+  return child;
+}
+
+static void discard_dir(struct merging *merging, void *node) {
+  mlt_dir_free(merging->tree, node);
+}
+
+/* Files */
+
+static const char *name_of_file(const void *node) {
+  return ((const struct mlt_file *)node)->name;
+}
+
+static bool keep_file(struct merging *merging, void *node,
+                      const struct mlt_found *found) {
+  const struct mlt_file *file = node;
+  if (found && found->choice.reader != file->reader)
+    return false;
+  if (mlt_reader_tails(file->reader))
+    merging->tails_kept++;
+  return true;
+}
+
+static void *create_file(struct merging *merging,
+                         const struct mlt_found *found) {
+  if (merging->file_count >= merging->tree->context->config->max.files) {
+    merging->listing->limit = MLT_EFILES;
+    return NULL;
+  }
+  struct mlt_file *file =
+      mlt_file_create(merging->tree, merging->dir, found->name, found->choice);
+  if (file)
+    merging->file_count++;
+  else
+    merging->status = -ENOMEM;
+  return file;
+}
+
+static void discard_file(struct merging *merging, void *node) {
+  struct mlt_file *file = node;
+  if (mlt_reader_tails(file->reader))
+    merging->tails_lost++;
+  merging->file_count--;
+  mlt_file_free(merging->tree, file);
+}
+
+static void note_contents(struct mlt_dir *dir) {
+  dir->is_run = dir->has_checkpoints = false;
+  for (size_t i = 0; i < dir->files.len; i++) {
+    const struct mlt_reader *reader = dir->files.at[i]->reader;
+    if (mlt_reader_makes_run(reader))
+      dir->is_run = true;
+    if (reader->purpose == MLT_PURPOSE_CHECKPOINT)
+      dir->has_checkpoints = true;
+    if (reader->scope == MLT_SCOPE_SHARED_HISTORY)
+      dir->has_had_history = true;
+  }
+}
+
+/* The two arrays differ from a node_list only in the type that they point to.
+ */
+#define MERGE(merging, kind, array, found)                                     \
+  do {                                                                         \
+    node_list nodes_ = {(void **)(array).at, (array).len, (array).capacity};   \
+    merge(merging, kind, &nodes_, found);                                      \
+    (array) =                                                                  \
+        (__typeof__(array)){(void *)nodes_.at, nodes_.len, nodes_.capacity};   \
+  } while (0)
+
+int mlt_dir_merge(struct mlt_tree *tree, struct mlt_dir *dir,
+                  struct mlt_listing *listing) {
+  static const struct node_kind dirs = {name_of_dir, keep_dir, create_dir,
+                                        discard_dir};
+  static const struct node_kind files = {name_of_file, keep_file, create_file,
+                                         discard_file};
+  struct merging merging = {.tree = tree,
+                            .dir = dir,
+                            .listing = listing,
+                            .file_count = dir->files.len};
+  MERGE(&merging, &dirs, dir->children, &listing->children);
+  MERGE(&merging, &files, dir->files, &listing->files);
+  note_contents(dir);
+  tree->listener.dir_listed(tree->listener.self, dir,
+                            merging.tails_lost && !merging.tails_kept);
+  return merging.status;
+}

@@ -1,0 +1,100 @@
+/* Making, finding and freeing the tree's directories and files. */
+#include "scan/private.h"
+
+#include <math.h>
+
+/* Allocates a node whose last member, at `offset`, is its path. */
+static void *with_path(size_t offset, const struct mlt_dir *parent,
+                       const char *name) {
+  const char *above = parent ? parent->path : "";
+  char *node = calloc(1, offset + strlen(above) + strlen(name) + 8);
+  if (node)
+    stpcpy(stpcpy(stpcpy(node + offset, above), *above ? "/" : ""), name);
+  return node;
+}
+
+struct mlt_dir *mlt_dir_create(struct mlt_tree *tree, struct mlt_dir *parent,
+                               const char *name) {
+  struct mlt_dir *dir = with_path(offsetof(struct mlt_dir, path), parent, name);
+  if (!dir)
+    return NULL;
+  dir->parent = parent;
+  dir->name = mlt_str_base(mlt_str(dir->path)).at;
+  dir->depth = parent ? (uint16_t)(parent->depth + 1) : 0;
+  dir->is_top = dir->depth <= tree->pattern.len;
+  dir->phase = (uint8_t)tree->directories++;
+  dir->needs_listing = true;
+  dir->was_hidden = parent && parent->was_hidden;
+  for (struct mlt_dir *above = parent; above; above = above->parent)
+    above->descendants++;
+  return dir;
+}
+
+struct mlt_file *mlt_file_create(struct mlt_tree *tree, struct mlt_dir *dir,
+                                 const char *name, struct mlt_choice choice) {
+  struct mlt_file *file = with_path(offsetof(struct mlt_file, path), dir, name);
+  if (!file)
+    return NULL;
+  file->dir = dir;
+  file->name = mlt_str_base(mlt_str(file->path)).at;
+  file->reader = choice.reader;
+  file->order = choice.order;
+  file->may_be_foreign = choice.match == MLT_MATCH_MAYBE;
+  if (tree->listener.file_added(tree->listener.self, file))
+    return file;
+  free(file);
+  return NULL;
+}
+
+void mlt_file_free(struct mlt_tree *tree, struct mlt_file *file) {
+  tree->listener.file_removed(tree->listener.self, file);
+  free(file);
+}
+
+void mlt_dir_free(struct mlt_tree *tree, struct mlt_dir *dir) {
+  if (!dir)
+    return;
+  tree->listener.dir_leaving(tree->listener.self, dir);
+  for (size_t i = 0; i < dir->children.len; i++)
+    mlt_dir_free(tree, dir->children.at[i]);
+  for (size_t i = 0; i < dir->files.len; i++)
+    mlt_file_free(tree, dir->files.at[i]);
+  tree->listener.dir_removed(tree->listener.self, dir);
+  for (struct mlt_dir *above = dir->parent; above; above = above->parent)
+    above->descendants--;
+  mlt_dir_leave_target(tree, dir);
+  MLT_CLEAR(dir->declined, free);
+  tree->directories--;
+  free(dir->children.at);
+  free(dir->files.at);
+  free(dir);
+}
+
+static int compare_name(const void *name, const void *child) {
+  return strcmp(name, (*(struct mlt_dir *const *)child)->name);
+}
+
+struct mlt_dir *mlt_dir_child(const struct mlt_dir *dir, const char *name) {
+  if (!dir->children.len)
+    return NULL;
+  struct mlt_dir **found = bsearch(name, dir->children.at, dir->children.len,
+                                   sizeof(void *), compare_name);
+  return found ? *found : NULL;
+}
+
+void mlt_dir_set_pace(struct mlt_dir *dir, enum mlt_pace pace,
+                      const struct mlt_dir *with) {
+  dir->pace = (uint8_t)pace;
+  dir->phase = with->phase;
+  if (pace != MLT_PACE_LIVE)
+    return;
+  for (struct mlt_dir *above = dir; above && !above->has_live_below;
+       above = above->parent)
+    above->has_live_below = true;
+}
+
+struct mlt_writer mlt_file_writer(const struct mlt_file *file) {
+  if (!file->reader->writer_in_name)
+    return (struct mlt_writer){mlt_str(""), 0, NAN};
+  return file->reader->writer_in_name(mlt_str(file->name));
+}

@@ -1,0 +1,155 @@
+/* Which directories and files there are below one root, and which have changed.
+ * It knows no job, and only this folder writes these structs. We poll, since no
+ * kernel notification sees another host's writes. */
+#ifndef MLT_TREE_H
+#define MLT_TREE_H
+#include "output/context.h"
+#include "reader/reader.h"
+
+/* A file in a format that we read, or a checkpoint's directory. */
+struct mlt_file {
+  struct mlt_dir *dir;
+  const struct mlt_reader *reader;
+  struct mlt_file_cursor *cursor; /* the listener's own */
+  const char *name;
+  struct mlt_file_stat file_stat; /* all zeros until first looked at */
+  double changed;                 /* monotonic */
+  int error;                      /* why it cannot be read */
+  uint8_t order;                  /* of its reader */
+  bool may_be_foreign;            /* its reader said MLT_MATCH_MAYBE */
+  bool has_stat_failed;
+  char path[];
+};
+
+/* How often a directory is looked at. */
+enum mlt_pace {
+  MLT_PACE_BY_AGE, /* less often once it has rested for an hour */
+  MLT_PACE_LIVE,   /* in every poll, as are those above it */
+  MLT_PACE_RETIRED,
+};
+
+struct mlt_dir {
+  struct mlt_dir *parent;
+  MLT_ARRAY(struct mlt_dir *) children; /* both sorted by name */
+  MLT_ARRAY(struct mlt_file *) files;
+  struct mlt_dir_state *state; /* the listener's own */
+  const char *name;
+  bool is_top; /* the Directory's own path matches it, or goes through it */
+  bool is_checkpoint;
+  bool is_run; /* it has a file of metrics or of status */
+  bool has_checkpoints;
+  bool has_had_history; /* a file of MLT_SCOPE_SHARED_HISTORY */
+  bool has_live_below;
+  bool was_hidden; /* in the last scan, so what we find in it may be old */
+  int error;       /* why it cannot be listed, or not in full */
+
+  /* For this folder. */
+  struct mlt_link_target *link_target; /* with FollowSymlinks, once entered */
+  struct mlt_declined *declined;       /* names, by their content */
+  struct mlt_file_stat file_stat;
+  double changed; /* monotonic */
+  uint32_t next_listing, descendants;
+  uint16_t depth;
+  uint8_t pace,
+      phase; /* the phase spreads the polls at which idle ones are due */
+  bool needs_listing; /* even if it does not change */
+  bool has_undecided, has_logged_type;
+  char path[];
+};
+
+/* Told of each change to the tree, as it is made. */
+struct mlt_tree_listener {
+  void *self;
+  /* False if memory ran out: the file is then left for the next listing. */
+  bool (*file_added)(void *self, struct mlt_file *);
+  void (*file_removed)(void *self, struct mlt_file *);
+  /* `was_emptied`: all the tailed files that it had before are gone. */
+  void (*dir_listed)(void *self, struct mlt_dir *, bool was_emptied);
+  /* Before its children and files are removed, and after. */
+  void (*dir_leaving)(void *self, struct mlt_dir *);
+  void (*dir_removed)(void *self, struct mlt_dir *);
+};
+
+struct mlt_tree {
+  struct mlt_context *context;
+  struct mlt_tree_listener listener;
+  struct mlt_root root;
+  char *root_path;
+  struct mlt_dir *top; /* NULL until the root has been seen */
+  uint32_t poll;       /* counts the scans */
+  int root_error;
+  size_t hidden; /* files and directories that we should see and cannot */
+  char hidden_example[256];
+  /* For whoever reads files, too. */
+  struct mlt_arena *scratch;
+  mlt_buffer buffer;
+
+  /* For this folder. */
+  MLT_ARRAY(char *) pattern; /* the names from the first wildcard on */
+  struct mlt_link_target *link_targets;
+  size_t directories;
+  double root_failed; /* monotonic */
+  bool had_root;
+};
+
+/* walk.c. Whatever mlt_tree_init returns, mlt_tree_clear is due. */
+bool mlt_tree_init(struct mlt_tree *tree, struct mlt_context *context,
+                   struct mlt_tree_listener listener);
+void mlt_tree_clear(struct mlt_tree *tree);
+/* Brings the directories and their lists of files up to date. False if the root
+ * cannot be opened. It is left open: mlt_root_close is due in either case. */
+bool mlt_tree_scan(struct mlt_tree *tree);
+
+/* Takes a new stat of the file. True if it has changed. */
+bool mlt_file_refresh(struct mlt_tree *tree, struct mlt_file *file);
+/* False in most polls for a file that has rested for an hour. */
+bool mlt_file_is_due(const struct mlt_tree *tree, const struct mlt_file *file);
+
+static inline bool mlt_dir_is_due(const struct mlt_tree *tree,
+                                  const struct mlt_dir *dir, uint32_t stride) {
+  return (tree->poll + dir->phase) % stride == 0;
+}
+/* Whoever opens the file has a newer stat, or finds that it is gone. */
+static inline void mlt_file_set_stat(struct mlt_file *file,
+                                     const struct mlt_file_stat *file_stat) {
+  file->file_stat = *file_stat;
+}
+static inline void mlt_file_note_gone(const struct mlt_file *file) {
+  file->dir->needs_listing = true;
+}
+
+/* nodes.c */
+struct mlt_dir *mlt_dir_child(const struct mlt_dir *dir, const char *name);
+/* It is then due in the same polls as `with`. */
+void mlt_dir_set_pace(struct mlt_dir *dir, enum mlt_pace pace,
+                      const struct mlt_dir *with);
+/* NULL at the top of what the Directory matches. Accepts NULL. */
+static inline struct mlt_dir *mlt_dir_above(const struct mlt_dir *dir) {
+  return dir && !dir->is_top ? dir->parent : NULL;
+}
+/* What its name says of the process that writes it. */
+struct mlt_writer mlt_file_writer(const struct mlt_file *file);
+
+/* errors.c. Limits have errnos of their own. */
+enum {
+  MLT_EENTRIES = 1000,
+  MLT_EFILES,
+  MLT_EDEPTH,
+  MLT_EDIRECTORIES,
+  MLT_ERUNS
+};
+static inline bool mlt_error_is_limit(int error) {
+  return error >= MLT_EENTRIES;
+}
+/* Sets `*error` from a status, and logs and counts a change. */
+void mlt_set_error(struct mlt_context *context, const char *path, int *error,
+                   int status);
+void mlt_file_set_error(struct mlt_tree *tree, struct mlt_file *file,
+                        int status);
+/* Forgets it without a word. */
+static inline void mlt_file_clear_error(struct mlt_file *file) {
+  file->error = 0;
+}
+/* Counts a path that cannot be watched, until the next scan. */
+void mlt_tree_note_hidden(struct mlt_tree *tree, const char *path, int error);
+#endif

@@ -1,0 +1,228 @@
+/* Walks the tree. A directory costs one stat when it is due, and is listed only
+ * when it has changed. */
+#include "scan/private.h"
+
+#include <errno.h>
+#include <math.h>
+
+enum {
+  SCRATCH_BYTES = 256 << 20, /* what one record may take once it is decoded */
+  ENTRIES_PER_POLL = 20000,  /* a larger directory is listed less often */
+};
+/* A directory changed this recently may change again within one timestamp. */
+#define RACY_S 2.0
+
+static bool split_path(struct mlt_tree *tree) {
+  const struct mlt_config *config = tree->context->config;
+  struct mlt_str root = mlt_config_root(config);
+  tree->root_path = mlt_str_dup(root.len ? root : mlt_str("."));
+  if (!tree->root_path)
+    return false;
+  const char *at = config->path + root.len;
+  for (;;) {
+    at += strspn(at, "/");
+    struct mlt_str name = {at, strcspn(at, "/")};
+    if (!name.len)
+      return true;
+    char *copy = mlt_str_dup(name);
+    if (!copy || !MLT_PUSH(tree->pattern, copy)) {
+      free(copy);
+      return false;
+    }
+    at += name.len;
+  }
+}
+
+bool mlt_tree_init(struct mlt_tree *tree, struct mlt_context *context,
+                   struct mlt_tree_listener listener) {
+  const struct mlt_limits *max = &context->config->max;
+  size_t largest_record = MLT_MAX(max->record_bytes, max->document_bytes);
+  *tree = (struct mlt_tree){.context = context, .listener = listener};
+  tree->root.follow_symlinks = context->config->follow_symlinks;
+  tree->scratch =
+      mlt_arena_create(MLT_MAX((size_t)SCRATCH_BYTES, 4 * largest_record));
+  return tree->scratch && split_path(tree);
+}
+
+void mlt_tree_clear(struct mlt_tree *tree) {
+  mlt_dir_free(tree, tree->top);
+  for (size_t i = 0; i < tree->pattern.len; i++)
+    free(tree->pattern.at[i]);
+  mlt_arena_release(tree->scratch);
+  free(tree->pattern.at);
+  free(tree->buffer.at);
+  free(tree->root_path);
+}
+
+/* When something that we see for the first time last changed, we know only from
+ * its own time. */
+static double time_of_change(const struct mlt_tree *tree,
+                             const struct mlt_file_stat *old,
+                             const struct mlt_file_stat *file_stat) {
+  struct mlt_time now = tree->context->now;
+  return old->type ? now.mono
+                   : now.mono - fmax(now.wall - file_stat->modified, 0);
+}
+
+bool mlt_file_refresh(struct mlt_tree *tree, struct mlt_file *file) {
+  struct mlt_file_stat file_stat;
+  int status = mlt_root_stat(&tree->root, file->path, &file_stat);
+  bool is_gone = status == -ENOENT || status == -ENOTDIR;
+  file->has_stat_failed = status < 0 && !is_gone;
+  if (is_gone)
+    mlt_file_note_gone(file);
+  else if (status < 0)
+    mlt_file_set_error(tree, file, status);
+  if (status < 0 || mlt_file_stat_equal(&file_stat, &file->file_stat))
+    return false;
+  file->changed = time_of_change(tree, &file->file_stat, &file_stat);
+  file->file_stat = file_stat;
+  return true;
+}
+
+bool mlt_file_is_due(const struct mlt_tree *tree, const struct mlt_file *file) {
+  bool is_idle = file->file_stat.type && !file->error &&
+                 tree->context->now.mono - file->changed > MLT_IDLE_S;
+  return !is_idle || mlt_dir_is_due(tree, file->dir, MLT_SLOW_STRIDE);
+}
+
+static bool is_idle(const struct mlt_tree *tree, const struct mlt_dir *dir) {
+  return tree->context->now.mono - dir->changed >= MLT_IDLE_S;
+}
+
+static uint32_t stride_of(const struct mlt_tree *tree,
+                          const struct mlt_dir *dir) {
+  if (!dir->parent || dir->needs_listing || dir->has_live_below)
+    return 1;
+  if (dir->is_checkpoint || dir->pace == MLT_PACE_RETIRED)
+    return MLT_RETIRED_STRIDE;
+  if (!is_idle(tree, dir))
+    return 1;
+  return dir->children.len ? MLT_SLOW_STRIDE : MLT_RETIRED_STRIDE;
+}
+
+static bool should_list(const struct mlt_tree *tree,
+                        const struct mlt_dir *dir) {
+  if (tree->poll < dir->next_listing)
+    return false;
+  if (dir->needs_listing || (dir->error && !mlt_error_is_limit(dir->error)))
+    return true;
+  if (dir->has_undecided && !is_idle(tree, dir))
+    return true;
+  return (dir->error || dir->has_undecided) &&
+         mlt_dir_is_due(tree, dir, MLT_RETIRED_STRIDE);
+}
+
+static int list(struct mlt_tree *tree, struct mlt_dir *dir) {
+  struct mlt_listing listing;
+  int64_t count = mlt_dir_list(tree, dir, &listing);
+  if (count < 0)
+    return (int)count;
+  dir->next_listing = tree->poll + (uint32_t)MLT_MIN(count / ENTRIES_PER_POLL,
+                                                     MLT_RETIRED_STRIDE);
+  int status = mlt_dir_merge(tree, dir, &listing);
+  if (status < 0)
+    return status;
+  return listing.is_partial ? -MLT_EENTRIES : -listing.limit;
+}
+
+/* False if the directory is no longer one, and must not be walked through. */
+static bool settle(struct mlt_tree *tree, struct mlt_dir *dir, int status) {
+  bool is_gone = status == -ENOENT || status == -ENOTDIR || status == -ELOOP;
+  if (is_gone && dir->parent) {
+    dir->parent->needs_listing = true;
+    return false;
+  }
+  if (!mlt_proceed(tree->context))
+    return false;
+  if (!dir->parent ||
+      !mlt_config_ignores_run(tree->context->config, dir->path, dir->path))
+    mlt_set_error(tree->context, dir->path, &dir->error, status);
+  return true;
+}
+
+/* Returns as settle does. */
+static bool refresh(struct mlt_tree *tree, struct mlt_dir *dir) {
+  struct mlt_file_stat file_stat;
+  int status = mlt_root_stat(&tree->root, dir->path, &file_stat);
+  if (status == 0 && file_stat.type != MLT_DIRECTORY)
+    status = -ENOTDIR;
+  if (status < 0)
+    return settle(tree, dir, status);
+  if (tree->root.follow_symlinks &&
+      !mlt_dir_enter(tree, dir, file_stat.identity)) {
+    mlt_explain(tree->context, dir->path,
+                "left: a link to a directory above it, or to one that is "
+                "already read by four paths");
+    dir->needs_listing = false;
+    return false;
+  }
+  bool has_changed = !mlt_file_stat_equal(&file_stat, &dir->file_stat);
+  bool is_first = !dir->file_stat.type;
+  if (has_changed) {
+    dir->changed = time_of_change(tree, &dir->file_stat, &file_stat);
+    dir->file_stat = file_stat;
+    dir->needs_listing = true;
+  }
+  if (!should_list(tree, dir))
+    return true;
+  status = list(tree, dir);
+  dir->needs_listing =
+      has_changed &&
+      (!is_first || tree->context->now.wall - file_stat.changed < RACY_S);
+  return settle(tree, dir, status);
+}
+
+static void walk(struct mlt_tree *tree, struct mlt_dir *dir) {
+  bool is_due = mlt_dir_is_due(tree, dir, stride_of(tree, dir));
+  if (is_due && (!mlt_proceed(tree->context) || !refresh(tree, dir)))
+    return;
+  if (dir->error)
+    mlt_tree_note_hidden(tree, dir->path, dir->error);
+  dir->was_hidden = dir->error != 0;
+  dir->has_live_below = dir->pace == MLT_PACE_LIVE;
+  for (size_t i = 0; i < dir->children.len; i++) {
+    walk(tree, dir->children.at[i]);
+    if (dir->children.at[i]->has_live_below)
+      dir->has_live_below = true;
+  }
+}
+
+static void on_root_error(struct mlt_tree *tree, int status) {
+  struct mlt_context *context = tree->context;
+  if (!tree->root_error)
+    tree->root_failed = context->now.mono;
+  if (status == -ENOENT && tree->root_error != ENOENT) {
+    tree->root_error = ENOENT;
+    mlt_log(context, MLT_WARNING, NULL,
+            "no such directory; it will be read when it appears");
+  }
+  mlt_set_error(context, NULL, &tree->root_error, status);
+  if (status != -ENOENT || tree->had_root)
+    mlt_tree_note_hidden(tree, tree->root_path, -status);
+  /* One failed scan forgets nothing, but a deleted tree is let go at last. */
+  if (status == -ENOENT &&
+      context->now.mono - tree->root_failed > context->config->patience_s) {
+    mlt_dir_free(tree, tree->top);
+    tree->top = NULL;
+  }
+}
+
+bool mlt_tree_scan(struct mlt_tree *tree) {
+  tree->poll++;
+  tree->hidden = 0;
+  int status = mlt_root_open(&tree->root, tree->root_path);
+  if (status == 0 && !tree->top) {
+    tree->top = mlt_dir_create(tree, NULL, "");
+    if (!tree->top)
+      status = -ENOMEM;
+  }
+  if (status < 0) {
+    on_root_error(tree, status);
+    return false;
+  }
+  mlt_set_error(tree->context, NULL, &tree->root_error, 0);
+  tree->had_root = true;
+  walk(tree, tree->top);
+  return true;
+}
