@@ -2,133 +2,107 @@
  * Ray has coloured, wrapped and cut. The last traceback is what ended it. */
 #include "reader/list.h"
 
-#include <math.h>
+#include "base/pytrace.h"
 
-enum { MAX_FRAMES = 1000, MAX_EXCEPTION_BYTES = 4096 };
+/* Enough of a line for the longest exception that is kept, and its colour. */
+enum { MAX_LINE_BYTES = 2 * MLT_PYTRACE_MAX_EXCEPTION_BYTES };
 
 struct failure {
-  struct mlt_arena *arena;
-  struct mlt_str heading, exception;
-  MLT_ARRAY(struct mlt_stack_frame) frames;
-  bool wants_code, is_closed; /* closed: its exception has been seen */
+  uint64_t id; /* the hash of its heading, or 0 */
+  struct mlt_pytrace trace;
+  bool is_closed; /* its exception has been seen */
 };
 
 static enum mlt_match match(struct mlt_entry *entry) {
   return mlt_maybe_if(mlt_entry_is_file_named(entry, "error.txt"));
 }
 
-static struct mlt_str without_colour(char *out, struct mlt_str text) {
-  size_t len = 0;
-  for (size_t i = 0; i < text.len; i++) {
-    if (!mlt_str_starts(mlt_str_from(text, i), "\x1b[")) {
-      out[len++] = text.at[i];
-      continue;
-    }
-    for (i += 2; i < text.len && text.at[i] >= '0' && text.at[i] <= ';';)
-      i++;
-  }
-  return (struct mlt_str){out, len};
-}
-
 static bool contains(struct mlt_str text, const char *part) {
   return memmem(text.at, text.len, part, strlen(part)) != NULL;
 }
 
-/*   File "PATH", line N, in FUNCTION */
-static int add_frame(struct failure *failure, struct mlt_str line) {
-  static const char middle[] = "\", line ";
-  struct mlt_str file = mlt_str_from(line, strlen("  File \""));
-  const char *end = memmem(file.at, file.len, middle, strlen(middle));
-  if (!end)
-    return 0;
-  struct mlt_str rest =
-      mlt_str_from(file, (size_t)(end - file.at) + strlen(middle));
-  file.len = (size_t)(end - file.at);
-  int64_t number = mlt_str_digits(&rest);
-  rest = mlt_str_from(rest, mlt_str_starts(rest, ", in ") ? 5 : rest.len);
-
-  if (failure->is_closed || failure->frames.len == MAX_FRAMES)
-    failure->frames.len = 0;
-  failure->is_closed = false;
-  failure->wants_code = true;
-  if (MLT_APPEND(failure->arena, failure->frames) < 0)
-    return -ENOMEM;
-  struct mlt_stack_frame *frame = &MLT_LAST(failure->frames);
-  frame->line = (int)MLT_MIN(number, INT32_MAX);
-  frame->code = "";
-  return mlt_keep_text(failure->arena, file, &frame->file) < 0
-             ? -ENOMEM
-             : mlt_keep_text(failure->arena, mlt_str_trim(rest),
-                             &frame->function);
-}
-
-static bool is_underline(struct mlt_str line) {
-  while (line.len && strchr(" ^~", line.at[0]))
-    line = mlt_str_from(line, 1);
-  return line.len == 0;
+static bool begins_traceback(struct mlt_str line) {
+  if (mlt_str_starts(line, " "))
+    return false;
+  return mlt_str_starts(line, MLT_PYTRACE_HEADING) ||
+         mlt_str_starts(line, "ray::") || contains(line, "): ray::");
 }
 
 static int read_line(struct failure *failure, struct mlt_str line) {
-  bool wants_code = failure->wants_code;
-  failure->wants_code = false;
-  if (mlt_str_starts(line, "Failure # ")) {
-    *failure = (struct failure){.arena = failure->arena, .heading = line};
-  } else if (mlt_str_starts(line, "  File \"")) {
-    return add_frame(failure, line);
-  } else if (is_underline(line) || mlt_str_starts(line, " ")) {
-    if (wants_code && !is_underline(line))
-      return mlt_keep_text(failure->arena, mlt_str_trim(line),
-                           &MLT_LAST(failure->frames).code);
-  } else if (mlt_str_starts(line, "Traceback (most recent call last)") ||
-             mlt_str_starts(line, "ray::") || contains(line, "): ray::")) {
-    failure->frames.len = 0; /* another traceback begins */
+  bool is_heading = mlt_str_starts(line, "Failure # ");
+  if (is_heading)
+    failure->id = mlt_hash(MLT_HASH_START, line.at, line.len);
+  /* Ray may have cut the line that begins the next traceback of a chain. */
+  bool is_next = failure->is_closed &&
+                 mlt_str_starts(line, MLT_PYTRACE_FRAME) &&
+                 contains(line, "\", line ");
+  if (is_heading || is_next || begins_traceback(line)) {
+    mlt_pytrace_clear(&failure->trace);
     failure->is_closed = false;
-  } else if (!failure->is_closed) {
-    failure->exception = line;
-    failure->is_closed = true;
+    if (!is_next)
+      return 0;
   }
+
+  int is_indented = mlt_pytrace_add_line(&failure->trace, line);
+  if (is_indented < 0)
+    return is_indented;
+  if (is_indented || failure->is_closed)
+    return 0;
+  failure->is_closed = true;
+  return mlt_pytrace_set_exception(&failure->trace, line);
+}
+
+static int read_failure(struct mlt_reading *reading, struct failure *failure,
+                        struct mlt_str text) {
+  /* Of a file over MaxDocumentBytes only the end is given. What comes before
+   * its first frame is then no exception. */
+  bool is_cut = reading->file_stat->size > text.len;
+  failure->is_closed = is_cut;
+  struct mlt_str rest = mlt_text_without_bom(text);
+  while (rest.len) {
+    char plain[MAX_LINE_BYTES];
+    struct mlt_str line = mlt_str_line(&rest);
+    line.len = MLT_MIN(line.len, sizeof plain);
+    if (read_line(failure, mlt_without_colour(plain, line)) < 0)
+      return -ENOMEM;
+  }
+
+  if (!failure->id && !is_cut)
+    return mlt_refuse(reading, "it has no \"Failure #\" line");
+  if (!failure->trace.exception && is_cut)
+    return mlt_refuse(reading,
+                      "no exception in its last %zu bytes (MaxDocumentBytes)",
+                      text.len);
+  if (!failure->trace.exception)
+    return mlt_refuse(reading, "its last traceback has no exception");
+  /* With the heading cut off, the text itself tells one failure from the next.
+   */
+  if (!failure->id)
+    failure->id = mlt_hash(MLT_HASH_START, text.at, text.len);
   return 0;
 }
 
 static int read_error(struct mlt_reading *reading,
                       const struct mlt_record *record) {
-  struct failure failure = {.arena = reading->scratch};
-  char *plain = mlt_arena_zeroed(reading->scratch, record->data.len, 1);
-  if (!plain)
+  struct failure failure = {0};
+  int status = read_failure(reading, &failure, record->data);
+  struct mlt_traceback *traceback =
+      status == 0 ? mlt_pytrace_build(&failure.trace) : NULL;
+  mlt_pytrace_clear(&failure.trace);
+  if (status != 0)
+    return status;
+  if (!traceback)
     return -ENOMEM;
-  struct mlt_str rest =
-      without_colour(plain, mlt_text_without_bom(record->data));
-  while (rest.len)
-    if (read_line(&failure, mlt_str_line(&rest)) < 0)
-      return -ENOMEM;
-  if (!failure.heading.len)
-    return mlt_refuse(reading, "it has no \"Failure #\" line");
-  if (!failure.is_closed)
-    return mlt_refuse(reading, "its last traceback has no exception");
-
-  struct mlt_traceback *traceback = mlt_traceback_create(MLT_CAUSE_EXCEPTION);
-  failure.exception.len =
-      MLT_MIN(failure.exception.len, (size_t)MAX_EXCEPTION_BYTES);
-  bool built =
-      traceback &&
-      mlt_keep_text(traceback->arena, failure.exception,
-                    &traceback->exception) == 0 &&
-      mlt_traceback_set_origin(
-          traceback, (struct mlt_stack){failure.frames.at, failure.frames.len});
-  if (built) {
-    traceback->id =
-        mlt_hash(MLT_HASH_START, failure.heading.at, failure.heading.len);
-    reading->observer->traceback(reading->observer, traceback);
-  }
+  traceback->id = failure.id;
+  reading->observer->traceback(reading->observer, traceback);
   mlt_traceback_release(traceback);
-  return built ? 0 : -ENOMEM;
+  return 0;
 }
 
 const struct mlt_reader mlt_reader_ray_error = {
     .name = "Ray error log",
     .purpose = MLT_PURPOSE_STATUS,
     .framing = MLT_FRAMING_DOCUMENT_END,
-    .max_bytes = 1 << 20,
     .match = match,
     .read = read_error,
 };
