@@ -131,7 +131,8 @@ noinst_PROGRAMS = alert-driver
 alert_driver_SOURCES = tests/e2e/alert_driver.c
 alert_driver_LDADD = librelay.la libcore.la
 
-EXTRA_PROGRAMS = tests/bench/probe tests/bench/workload
+EXTRA_PROGRAMS = tests/bench/log_speed tests/bench/probe tests/bench/workload
+tests_bench_log_speed_LDADD = libcore.la
 tests_bench_probe_LDADD = libcore.la
 tests_bench_workload_LDADD = -lm
 CLEANFILES += $(EXTRA_PROGRAMS)

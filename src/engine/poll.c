@@ -53,10 +53,8 @@ void mlt_engine_scan(struct mlt_engine *engine, struct mlt_time now) {
   double spacing_s = fmax(now.mono - engine->scanned.mono, 0);
   engine->context.now = engine->scanned = now;
   engine->was_hung = false;
-  if (is_first) {
+  if (is_first)
     engine->started = now.mono;
-    engine->jobs.watched_from = fmin(engine->checked_time, now.wall);
-  }
   mlt_note_delivery_lag(engine);
 
   bool is_there = mlt_tree_scan(tree);
@@ -74,6 +72,8 @@ void mlt_engine_scan(struct mlt_engine *engine, struct mlt_time now) {
   /* If the root has never existed, all that comes is new. */
   if (is_there || (tree->root_error == ENOENT && isnan(engine->checked_time)))
     engine->has_looked = true;
+  else if (!tree->top) /* it has been let go; if it comes back, it is not new */
+    engine->has_looked = false;
   engine->next_experiment = is_there ? engine->experiments : NULL;
   engine->next_to_check = engine->slots;
 }

@@ -131,6 +131,7 @@ static void load(struct mlt_engine *engine, struct mlt_job_slot *slot) {
   }
   struct mlt_job_info info = {
       .path = slot->dir->path,
+      .last_watched = fmin(engine->checked_time, context->now.wall),
       .was_retired = slot->was_retired,
       .visible_since = fmax(slot->visible_since, engine->visible_since)};
   if (mlt_alert_set_prepare(&slot->alerts))

@@ -17,6 +17,7 @@ struct mlt_job *mlt_job_create(struct mlt_jobs *jobs,
       &config->samplers.at[MLT_SAMPLER_STEP]};
   job->liveness = mlt_liveness_begin(&job->alerts[MLT_ALERT_STALL]);
   job->was_retired = info->was_retired;
+  job->last_watched = info->last_watched;
   job->visible_since = info->visible_since;
   stpcpy(job->path, info->path);
   mlt_run_name(job->name, config, info->path);

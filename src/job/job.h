@@ -14,9 +14,6 @@ struct mlt_input;
 struct mlt_jobs {
   struct mlt_context *context;
   mlt_process_probe *probe;
-  /* The wall time up to which collectd watched before this start; or, if it
-   * never had, that of this start. */
-  double watched_from;
 
   size_t tags;               /* in memory now */
   uint64_t slow_path_values; /* that were no ordinary points */
@@ -26,6 +23,8 @@ struct mlt_jobs {
 
 struct mlt_job_info {
   const char *path;
+  double
+      last_watched; /* wall: our last poll before this one; or, if none, now */
   bool was_retired; /* so what woke it was found some polls late */
   double
       visible_since; /* monotonic: before this its files may have been away */

@@ -79,8 +79,10 @@ void mlt_liveness_take_past(struct mlt_liveness *liveness, double now,
       fmax(past->patience_s, mlt_gaps_longest_usual(&liveness->gaps));
   double most_s =
       mlt_liveness_timeout(liveness, liveness->stall) - confirmation_s;
-  if (!liveness->has_progressed)
-    liveness->watched_silence_s = fmin(proven_s, most_s); /* may be negative */
+  /* It may be negative, to make a short timeout wait for that. */
+  liveness->watched_silence_s = fmin(proven_s, most_s);
+  if (liveness->has_progressed)
+    liveness->watched_silence_s = fmax(liveness->watched_silence_s, 0);
 }
 
 /* A silence has ended. How long the job really paused is known only as far as
@@ -98,6 +100,8 @@ static void learn_from_progress(struct mlt_liveness *liveness,
   if (liveness->has_break || evidence->has_restarted ||
       evidence->phase < liveness->phase) {
     liveness->resumed = evidence->now;
+    if (evidence->phase != MLT_STEPPING)
+      mlt_gaps_limit_age(&liveness->gaps, 0);
   } else if (liveness->phase == MLT_BEFORE_FIRST_STEP) {
     liveness->first_wait_s = fmax(liveness->first_wait_s, gap_s);
   } else if (gap_s > 0) {

@@ -85,7 +85,7 @@ struct mlt_job {
 
   struct mlt_liveness liveness;
   bool was_retired, has_summary, was_read, is_stack_sent;
-  double visible_since, watch_clock;
+  double last_watched, visible_since, watch_clock;
   uint64_t restarts; /* as of the last summary */
   struct mlt_summary summary;
   char name[MLT_NAME_SIZE];

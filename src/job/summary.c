@@ -80,6 +80,8 @@ static void take_past(struct mlt_job *job, const struct mlt_input *writer) {
   if (steps) {
     past.gaps = steps->gaps;
     past.first_wait_s = steps->first_wait_s;
+    if (writer)
+      mlt_gaps_limit_age(&past.gaps, steps->time - writer->since);
   }
   if (job->checkpoints && job->checkpoints->latest &&
       (!steps || steps->has_no_times))
@@ -243,7 +245,7 @@ const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,
       .liveness = &job->liveness,
       .has_begun = has_begun(job),
       .has_restarted = job->has_summary && restarts != job->restarts,
-      .watched_from = job->jobs->watched_from,
+      .last_watched = job->last_watched,
       .checkpoints = job->checkpoints,
       .unsaved_steps = mlt_job_unsaved_steps(job),
       .streaks = job->streaks,

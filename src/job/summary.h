@@ -79,9 +79,9 @@ struct mlt_summary {
   bool may_retire;
   struct mlt_writer_summary writer;
 
-  /* The wall time up to which collectd watched before this start; or, if it
-   * never had, that of this start. */
-  double watched_from;
+  /* The wall time of our last poll before the job was loaded, even if that was
+   * before a restart. If there was none, the time of the loading. */
+  double last_watched;
 
   const struct mlt_checkpoints *checkpoints; /* or NULL */
   double unsaved_steps;                      /* or NaN */

@@ -1,8 +1,8 @@
 #include "stats/gaps.h"
 
 enum {
-  /* Until a job has run for this many times After, with this many gaps, it may
-   * not have shown its evaluation pauses. It then gets a longer timeout. */
+  /* Until a process has run for this many times After, with this many gaps, it
+   * may not have shown its evaluation pauses. It then gets a longer timeout. */
   KNOWN_AFTERS = 36,
   KNOWN_COUNT = 10,
   NEW_JOB_FACTOR = 3,
@@ -18,6 +18,11 @@ double mlt_gaps_longest_usual(const struct mlt_gaps *gaps) {
   return MLT_MAX(gaps->usual[0], gaps->usual[1]);
 }
 
+void mlt_gaps_limit_age(struct mlt_gaps *gaps, double age_s) {
+  if (age_s < gaps->total_s)
+    gaps->total_s = age_s;
+}
+
 double mlt_gaps_timeout(const struct mlt_gaps *gaps,
                         const struct mlt_alert_settings *stall) {
   bool are_known = gaps->count >= KNOWN_COUNT &&
@@ -31,8 +36,7 @@ double mlt_gaps_timeout(const struct mlt_gaps *gaps,
 
 double mlt_gaps_first_timeout(const struct mlt_alert_settings *stall,
                               double first_wait_s) {
-  return MLT_MAX(NEW_JOB_FACTOR * stall->after_s,
-                 stall->factor * first_wait_s);
+  return MLT_MAX(NEW_JOB_FACTOR * stall->after_s, stall->factor * first_wait_s);
 }
 
 static void begin_period(struct mlt_gaps *gaps) {
@@ -51,7 +55,8 @@ void mlt_gaps_add(struct mlt_gaps *gaps, const struct mlt_alert_settings *stall,
   }
   if (gaps->count < KNOWN_COUNT)
     gaps->count++;
-  gaps->total_s += gap_s;
+  if (gap_s <= gaps->usual[0]) /* a hang shows nothing of the job's habits */
+    gaps->total_s += gap_s;
   gaps->period_s += gap_s;
   if (gaps->period_s > PERIOD_S &&
       gaps->period_s > PERIOD_GAPS * MLT_MAX(gaps->usual[0], gaps->unusual[0]))

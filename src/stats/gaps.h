@@ -16,12 +16,16 @@ struct mlt_gaps {
 /* A gap is usual if it is within the timeout, or within `allowed_s`. */
 void mlt_gaps_add(struct mlt_gaps *gaps, const struct mlt_alert_settings *stall,
                   double gap_s, double allowed_s);
+/* The current process has run for no longer than this. A job that keeps being
+ * relaunched may never have come to its first evaluation. */
+void mlt_gaps_limit_age(struct mlt_gaps *gaps, double age_s);
 double mlt_gaps_longest_usual(const struct mlt_gaps *gaps);
 double mlt_gaps_timeout(const struct mlt_gaps *gaps,
                         const struct mlt_alert_settings *stall);
 /* The timeout of a process that has not yet logged two steps, and whose first
- * came after `first_wait_s`. A job that logs once an hour shows it by that wait;
- * but most of it may have been start-up, so it counts for nothing later. */
+ * came after `first_wait_s`. A job that logs once an hour shows it by that
+ * wait; but most of it may have been start-up, so it counts for nothing later.
+ */
 double mlt_gaps_first_timeout(const struct mlt_alert_settings *stall,
                               double first_wait_s);
 #endif

@@ -1,5 +1,7 @@
 /* 1,000 seeded jobs, some with a planted fault, under the default alert rules.
- * draw_job is the model. The figures are printed for the manual.
+ * draw_job is the model. They run once under a steady collector, and once under
+ * one that is paused, restarted and killed, and loses its storage. The figures
+ * are printed for the manual.
  *
  *   test-simulation [INTERVAL [SEED]]
  */
@@ -12,6 +14,7 @@ enum fault { HEALTHY, HANG, DIVERGENCE, SLOWDOWN, FAULTS };
 
 static double interval_s = 60;
 static uint64_t seed = 1;
+static bool is_disturbed;
 
 struct job {
   struct trainer *trainer;
@@ -24,12 +27,15 @@ struct job {
   enum fault fault;
   double slow_factor, struck_at, caught_at;
   double written_at, longest_gap_s, timeout_s;
+  enum mlt_severity told; /* of its planted fault */
+  size_t kills_when_told;
   bool is_done;
 };
 
 static struct {
   double hours;
   size_t planted[FAULTS], late, false_failures, false_warnings[MLT_ALERTS];
+  size_t repeats, repeats_after_kill, pauses, restarts, kills, outages;
   MLT_ARRAY(double) delays_s[FAULTS];
 } figures;
 
@@ -74,6 +80,7 @@ static void come_back(struct trainer *trainer) {
   struct job *job = trainer->context;
   relaunch(trainer, trainer->saved_step);
   job->written_at = world.now;
+  job->told = MLT_SEVERITY_OKAY; /* its alert ended when it exited */
   begin_training(job);
 }
 
@@ -164,24 +171,40 @@ static void follow_writes(struct job *job) {
       fmax(3 * rule->after_s, rule->factor * (job->longest_gap_s + interval_s));
 }
 
+/* A slowdown may come and go, and a NaN's WARNING rises to a FAILURE. */
+static void note_repeat(struct job *job, const struct notice *notice) {
+  if (job->fault != SLOWDOWN && notice->severity <= job->told) {
+    bool was_killed = figures.kills > job->kills_when_told;
+    if (!was_killed)
+      printf("repeated: %s\n", notice->message);
+    ++*(was_killed ? &figures.repeats_after_kill : &figures.repeats);
+  }
+  job->told = notice->severity;
+  job->kills_when_told = figures.kills;
+}
+
 static void judge(struct job *job, const struct notice *notice) {
   static const enum mlt_alert_kind wanted[FAULTS] = {
       MLT_ALERTS, MLT_ALERT_STALL, MLT_ALERT_NONFINITE, MLT_ALERT_SLOWDOWN};
   bool is_wanted = job->struck_at && notice->kind == wanted[job->fault];
-  if (notice->severity == MLT_SEVERITY_OKAY || (is_wanted && job->caught_at))
+  if (notice->severity == MLT_SEVERITY_OKAY)
     return;
-  if (is_wanted) {
+  if (is_wanted && job->caught_at) {
+    note_repeat(job, notice);
+  } else if (is_wanted) {
+    job->told = notice->severity;
+    job->kills_when_told = figures.kills;
     job->caught_at = notice->time;
     double since = job->fault == HANG ? job->written_at : job->struck_at;
-    bool is_late = job->fault != SLOWDOWN &&
+    bool is_late = !is_disturbed && job->fault != SLOWDOWN &&
                    notice->time - since > job->timeout_s + interval_s;
     if (is_late)
       printf("late: %s\n", notice->message);
     figures.late += is_late;
     REQUIRE(
         MLT_PUSH(figures.delays_s[job->fault], notice->time - job->struck_at));
-    if (job->fault == HANG)
-      leave(job->trainer);
+    if (job->fault == HANG) /* someone comes to kill it */
+      then(job->trainer, 3 * HOUR, leave);
   } else if (notice->severity == MLT_SEVERITY_FAILURE) {
     printf("false FAILURE: %s (logs every %.0f s, evaluates for %.0f s, starts "
            "in %.0f s, longest gap %.0f s)\n",
@@ -196,6 +219,55 @@ static void judge(struct job *job, const struct notice *notice) {
   }
 }
 
+static void judge_notices(struct job *jobs, size_t first) {
+  while (world.expected < world.notices.len) {
+    const struct notice *notice = &world.notices.at[world.expected++];
+    judge(&jobs[strtoul(notice->run, NULL, 10) - first], notice);
+  }
+}
+
+/* While the storage is away, either every job waits for it, or only we lack it.
+ */
+static void lose_storage(struct job *jobs, double seconds) {
+  bool do_jobs_wait = chance(0.5);
+  take_storage_away();
+  for (size_t i = 0; do_jobs_wait && i < JOBS_AT_ONCE; i++) {
+    struct job *job = &jobs[i];
+    double *times[] = {&job->trainer->due, &job->trainer->flush_due,
+                       &job->evaluate_at,  &job->save_at,
+                       &job->preempt_at,   &job->end_at,
+                       &job->fault_at};
+    for (size_t k = 0; k < MLT_LEN(times); k++)
+      *times[k] += seconds;
+  }
+  pass(seconds);
+  bring_storage_back();
+}
+
+/* About once in two hours, for up to an hour and a half. A stop comes in the
+ * middle of a poll, after one alert or none. */
+static void disturb(struct job *jobs, size_t first) {
+  if (!chance(interval_s / (2 * HOUR)))
+    return;
+  double seconds = log_between(2, 90 * MINUTE);
+  size_t what = below(4);
+  if (what == 0) {
+    figures.outages++;
+    lose_storage(jobs, seconds);
+    return;
+  }
+  if (what == 1) {
+    figures.pauses++;
+    pause_collectd();
+  } else {
+    interrupt_collectd(below(2), what == 2);
+    judge_notices(jobs, first);
+    ++*(what == 2 ? &figures.kills : &figures.restarts);
+  }
+  pass(seconds);
+  start_collectd();
+}
+
 static void simulate(size_t first) {
   struct job jobs[JOBS_AT_ONCE];
   world_begin();
@@ -204,20 +276,20 @@ static void simulate(size_t first) {
   for (size_t i = 0; i < JOBS_AT_ONCE; i++)
     draw_job(&jobs[i], first + i);
   /* Until the last job has ended and been retired. */
-  for (size_t left = 1;
-       left || mlt_engine_health(world.engine).retired < JOBS_AT_ONCE;) {
+  size_t left;
+  do {
+    double began = world.now;
+    if (is_disturbed)
+      disturb(jobs, first);
     pass(interval_s);
     left = 0;
     for (size_t i = 0; i < JOBS_AT_ONCE; i++) {
       follow_writes(&jobs[i]);
       left += !jobs[i].is_done;
     }
-    figures.hours += (double)left * interval_s / HOUR;
-    while (world.expected < world.notices.len) {
-      const struct notice *notice = &world.notices.at[world.expected++];
-      judge(&jobs[strtoul(notice->run, NULL, 10) - first], notice);
-    }
-  }
+    figures.hours += (double)left * (world.now - began) / HOUR;
+    judge_notices(jobs, first);
+  } while (left || mlt_engine_health(world.engine).retired < JOBS_AT_ONCE);
   for (size_t i = 0; i < JOBS_AT_ONCE; i++)
     figures.planted[jobs[i].fault]++;
   world_end();
@@ -231,6 +303,11 @@ static void print_figures(void) {
   static const char *const names[FAULTS] = {NULL, "hangs", "NaNs", "slowdowns"};
   printf("%d jobs, %zu with no fault; %.0f simulated hours; Interval %g\n",
          JOBS, figures.planted[HEALTHY], figures.hours, interval_s);
+  if (is_disturbed)
+    printf("%zu pauses, %zu restarts, %zu kills, %zu outages; %zu alerts "
+           "repeated after a kill\n",
+           figures.pauses, figures.restarts, figures.kills, figures.outages,
+           figures.repeats_after_kill);
   printf("false FAILUREs: %zu\nunplanted WARNINGs:", figures.false_failures);
   for (enum mlt_alert_kind kind = MLT_ALERT_SLOWDOWN;
        kind <= MLT_ALERT_RESTARTS; kind++)
@@ -252,6 +329,7 @@ static void print_figures(void) {
 }
 
 START_TEST(faults_are_caught_and_healthy_jobs_page_nobody) {
+  is_disturbed = _i;
   seed_chance(seed);
   for (size_t first = 0; first < JOBS; first += JOBS_AT_ONCE)
     simulate(first);
@@ -261,12 +339,21 @@ START_TEST(faults_are_caught_and_healthy_jobs_page_nobody) {
   ck_assert_uint_eq(figures.delays_s[DIVERGENCE].len,
                     figures.planted[DIVERGENCE]);
   ck_assert_uint_eq(figures.late, 0);
+  ck_assert_uint_eq(figures.repeats, 0);
+  ck_assert_uint_ge(100 * figures.delays_s[SLOWDOWN].len,
+                    70 * figures.planted[SLOWDOWN]);
+  /* Three preemptions in an hour are a true `restarts`, though not a planted
+   * one. */
+  for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++)
+    ck_assert_uint_le(figures.false_warnings[kind],
+                      kind == MLT_ALERT_RESTARTS ? 15 : 0);
 }
 END_TEST
 
 SUITE(simulation) {
   TCase *tests = tcase_create("simulation");
-  tcase_add_test(tests, faults_are_caught_and_healthy_jobs_page_nobody);
+  tcase_add_loop_test(tests, faults_are_caught_and_healthy_jobs_page_nobody, 0,
+                      2);
   return suite_of("simulation", tests);
 }
 

@@ -1,8 +1,8 @@
-/* The model's short cut for ordinary points, which is off when an output wants
+/* The fast path for ordinary points, which is off when an output wants
  * every value, must change no series and no alert. */
 #include "world.h"
 
-static uint64_t digest;
+static uint64_t digest, slow_path_values;
 
 static void on_gauge(void *context, const struct mlt_gauge *gauge) {
   (void)context;
@@ -24,7 +24,7 @@ static void log_erratically(struct trainer *trainer) {
   for (size_t i = *first; i < MLT_LEN(tags); i++)
     if (chance(0.95))
       log_scalar(trainer, tags[i], trainer->step / (i == 2 ? 3 : 1),
-                 chance(0.002) ? NAN : between(0, 1));
+                 i % 2 == 0 && chance(0.002) ? NAN : between(0, 1));
   trainer->due = world.now + between(1, 9);
 }
 
@@ -50,20 +50,26 @@ static uint64_t digest_of(uint64_t seed, bool wants_values) {
   }
   while (world.expected < world.notices.len)
     digest = mlt_hash_text(digest, world.notices.at[world.expected++].message);
+  slow_path_values = mlt_engine_health(world.engine).slow_path_values;
   world_end();
   return digest;
 }
 
-START_TEST(short_cut_changes_nothing) {
-  for (uint64_t seed = 0; seed < 20; seed++)
-    ck_assert_msg(digest_of(seed, true) == digest_of(seed, false), "seed %d",
-                  (int)seed);
+START_TEST(fast_path_changes_nothing) {
+  uint64_t values = 0, fast_values = 0;
+  for (uint64_t seed = 0; seed < 20; seed++) {
+    uint64_t without = digest_of(seed, true), all_values = slow_path_values;
+    ck_assert_msg(digest_of(seed, false) == without, "seed %d", (int)seed);
+    values += all_values;
+    fast_values += all_values - slow_path_values;
+  }
+  ck_assert_uint_gt(fast_values, values / 20);
   ck_assert_uint_ne(digest_of(0, false), digest_of(2, false));
 }
 END_TEST
 
 SUITE(values) {
   TCase *tests = tcase_create("values");
-  tcase_add_test(tests, short_cut_changes_nothing);
+  tcase_add_test(tests, fast_path_changes_nothing);
   return suite_of("values", tests);
 }

@@ -27,6 +27,13 @@ static void on_alert(void *context, const struct mlt_alert *alert) {
   mlt_str_copy(notice.run, sizeof notice.run, mlt_str(alert->instance));
   mlt_str_copy(notice.message, sizeof notice.message, mlt_str(alert->message));
   REQUIRE(MLT_PUSH(world.notices, notice));
+  if (world.alerts_before_stop && world.alerts_before_stop != SIZE_MAX)
+    world.alerts_before_stop--;
+}
+
+static bool proceed(void *context) {
+  (void)context;
+  return world.alerts_before_stop > 0;
 }
 
 static void on_traceback(void *context, const char *job, const char *run,
@@ -52,6 +59,8 @@ void world_begin(void) {
   enter_new_directory();
   REQUIRE(mkdir("runs", 0755) == 0 && chdir("runs") == 0);
   world = (struct world){.now = 1e6, .next_poll = 1e6, .wall_offset = 1.6e9};
+  world.alerts_before_stop = SIZE_MAX;
+  world.output.proceed = proceed;
   world.output.alert = on_alert;
   world.output.traceback = on_traceback;
   char root[PATH_MAX];
@@ -112,10 +121,7 @@ static void poll_now(void) {
   mlt_engine_report(world.engine);
 }
 
-void stop_collectd(void) {
-  world.is_collectd_down = true;
-  if (!world.engine)
-    return;
+static void save_state(void) {
   struct mlt_saved_state saved = {.scope = "runs"};
   REQUIRE(mlt_engine_save(world.engine, &saved));
   free(world.state_file.at);
@@ -123,8 +129,35 @@ void stop_collectd(void) {
   mlt_state_print(file, &(mlt_saved_states){&saved, 1, 1});
   fclose(file);
   mlt_saved_state_clear(&saved);
+}
+
+static void end_collectd(bool saves) {
+  world.is_collectd_down = true;
+  if (world.engine && saves)
+    save_state();
   mlt_engine_free(world.engine);
   world.engine = NULL;
+}
+
+void stop_collectd(void) { end_collectd(true); }
+
+void interrupt_collectd(size_t alerts, bool is_kill) {
+  if (world.engine)
+    save_state();
+  world.alerts_before_stop = alerts;
+  pass(world.config.interval_s);
+  world.alerts_before_stop = SIZE_MAX;
+  end_collectd(!is_kill);
+}
+
+void pause_collectd(void) { world.is_collectd_down = true; }
+
+void take_storage_away(void) {
+  REQUIRE(rename(world.config.path, text("%s.away", world.config.path)) == 0);
+}
+
+void bring_storage_back(void) {
+  REQUIRE(rename(text("%s.away", world.config.path), world.config.path) == 0);
 }
 
 void start_collectd(void) { world.is_collectd_down = false; }

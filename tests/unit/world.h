@@ -52,6 +52,7 @@ extern struct world {
   double next_poll;
   size_t expected; /* notices */
   bool is_collectd_down, is_proc_failing;
+  size_t alerts_before_stop; /* counts down; SIZE_MAX unless one is planned */
   mlt_buffer state_file;
   MLT_ARRAY(struct trainer *) trainers;
   MLT_ARRAY(struct process *) processes;
@@ -67,6 +68,14 @@ static inline double wall_time(void) { return world.now + world.wall_offset; }
 /* Lets the trainers act and the engine poll. */
 void pass(double seconds);
 void stop_collectd(void);
+/* It sends only so many alerts of its next poll, and is then stopped cleanly or
+ * killed. A kill loses the state since the end of the last whole poll. */
+void interrupt_collectd(size_t alerts, bool is_kill);
+/* Until start_collectd, as SIGSTOP would. */
+void pause_collectd(void);
+/* The root vanishes, and comes back. */
+void take_storage_away(void);
+void bring_storage_back(void);
 void start_collectd(void);
 void restart_collectd(void);
 

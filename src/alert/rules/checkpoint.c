@@ -45,7 +45,7 @@ static bool is_still_overdue(const struct mlt_check *check) {
   const struct mlt_checkpoint *latest = checkpoints->latest;
   return check->open && latest && latest->predates_watch &&
          checkpoints->interval_count < 2 &&
-         latest->info.time < check->job->watched_from;
+         latest->info.time < check->job->last_watched;
 }
 
 static const struct mlt_checkpoint *

@@ -7,7 +7,7 @@ static bool went_quiet_while_watched(const struct mlt_summary *job,
                                      double timeout_s) {
   double last_progress = job->now.wall - job->silence_s;
   return job->liveness->has_progressed ||
-         last_progress + timeout_s >= job->watched_from;
+         last_progress + timeout_s >= job->last_watched;
 }
 
 static struct mlt_finding check_quiet(const struct mlt_check *check) {

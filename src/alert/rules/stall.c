@@ -3,6 +3,14 @@
 
 #include <inttypes.h>
 
+/* A job that was loaded again may get a longer timeout than it had. That is no
+ * recovery: it must have made progress since we last watched. */
+static bool is_as_we_left_it(const struct mlt_summary *job) {
+  return job->state == MLT_JOB_RUNNING && !job->has_exited &&
+         !job->liveness->has_progressed &&
+         job->now.wall - job->silence_s < job->last_watched;
+}
+
 static struct mlt_finding check_stall(const struct mlt_check *check) {
   const struct mlt_summary *job = check->job;
   double timeout_s = mlt_liveness_timeout(job->liveness, check->settings);
@@ -11,12 +19,13 @@ static struct mlt_finding check_stall(const struct mlt_check *check) {
       .severity = job->state == MLT_JOB_STALLED ? MLT_SEVERITY_FAILURE
                                                 : MLT_SEVERITY_OKAY,
       .is_news = job->liveness->watched_silence_s > timeout_s,
-      .cannot_tell = is_silent && job->writer.life == MLT_WRITER_CANNOT_TELL};
+      .cannot_tell = is_as_we_left_it(job) ||
+                     (is_silent && job->writer.life == MLT_WRITER_CANNOT_TELL)};
 }
 
 static void describe_end(const struct mlt_summary *job,
                          struct mlt_alert_text *out) {
-  if (job->state == MLT_JOB_RUNNING)
+  if (job->state == MLT_JOB_RUNNING && !job->has_exited)
     mlt_say(out, "progress again");
   else if (job->state == MLT_JOB_FINISHED)
     mlt_say(out, "finished");
@@ -26,8 +35,8 @@ static void describe_end(const struct mlt_summary *job,
     mlt_say(out, "its process has gone on to another job");
   else
     mlt_say(out, "did not recover: %s after %s with no progress",
-            job->state == MLT_JOB_QUIET ? "its writer is gone"
-                                        : mlt_job_state_name(job->state),
+            mlt_job_state_is_end(job->state) ? mlt_job_state_name(job->state)
+                                             : "its writer is gone",
             MLT_DURATION(job->silence_s));
   mlt_say_step(out, job->step);
 }
