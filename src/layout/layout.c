@@ -97,3 +97,13 @@ struct mlt_dir *mlt_job_directory(struct mlt_dir *dir) {
     return job_of_run(dir);
   return dir->has_checkpoints ? job_of_checkpoints(dir) : NULL;
 }
+
+const struct mlt_dir *mlt_run_directory(const struct mlt_file *file) {
+  const struct mlt_dir *dir = file->dir;
+  if (!file->reader->levels_to_run)
+    return dir;
+  size_t levels = file->reader->levels_to_run(file->path);
+  for (; levels > 0 && !dir->is_top; levels--)
+    dir = dir->parent;
+  return dir;
+}

@@ -12,6 +12,8 @@ struct mlt_entry {
   enum mlt_file_type type;
   const char *directory; /* that holds it, as a path below the root */
   bool is_in_checkpoint;
+  /* A reader that knows the entry but leaves it may say why. It is static. */
+  const char *why_left;
 
   /* For the functions below. */
   const struct mlt_listed_name *siblings; /* sorted by name */

@@ -84,6 +84,8 @@ struct mlt_reader {
   const char *const *draft_directories;
   /* Its writer may hold back hours of points, so its silence is no stall. */
   bool is_written_late;
+  /* Jobs write such a file beside their other logs, with the same tags. */
+  bool may_repeat_tags;
   /* Its files are looked for inside checkpoints' directories too. */
   bool is_found_in_checkpoints;
 
@@ -97,6 +99,8 @@ struct mlt_reader {
   /* For run names that are too long: the length up to the end of the id that
    * this framework put in the name, or 0. What follows it may be cut. */
   size_t (*run_id_end)(const char *name);
+  /* How many levels above the file's own directory its run's is. */
+  size_t (*levels_to_run)(const char *path);
 };
 
 #define MLT_READER(name) extern const struct mlt_reader mlt_reader_##name;
