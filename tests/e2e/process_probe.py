@@ -5,6 +5,7 @@ The service gets a stand-in for /proc with links to the test's own processes, an
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -26,6 +27,14 @@ def build_program(source, program):
     subprocess.run(["make", "-s", "-C", BUILD, "-f", "Makefile", "-f", "-", program],
                    input=rule, text=True, check=True)
     return program
+
+
+def has_source(source):
+    if source == "pidfd":
+        return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 15)
+    connector = Path("/proc/net/connector")
+    return (os.getuid() == 0 and os.readlink("/proc/self/ns/pid") == "pid:[4026531836]"
+            and connector.exists() and "cn_proc" in connector.read_text())
 
 
 def family(pid):

@@ -1,7 +1,7 @@
 """The process service, with real processes."""
 import json
 import os
-import re
+import select
 import shutil
 import signal
 import socket
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from process_probe import Probe, build_program, wait_for
+from process_probe import Probe, build_program, has_source, wait_for
 
 NOBODY = 65534
 CONTAINER = ["unshare", "--pid", "--fork", "--kill-child", "--uts", "--mount", "--mount-proc"]
@@ -27,14 +27,6 @@ def can(*command):
 needs_root = pytest.mark.skipif(
     os.getuid() != 0 or os.readlink("/proc/self/ns/user") != "user:[4026531837]"
     or not can(*CONTAINER, "true"), reason="needs the host's root, with CAP_SYS_ADMIN")
-
-
-def has_source(source):
-    if source == "pidfd":
-        return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 15)
-    connector = Path("/proc/net/connector")
-    return (os.getuid() == 0 and os.readlink("/proc/self/ns/pid") == "pid:[4026531836]"
-            and connector.exists() and "cn_proc" in connector.read_text())
 
 
 both_sources = pytest.mark.parametrize("source", [
@@ -222,6 +214,7 @@ def test_a_worker_that_takes_the_writer_down_is_the_cause(start, method):
     parent = probe.python(f"""
         import multiprocessing
         def work():
+            memory = b"x" * (100 << 20)  # so that it is slow to die
             os.write(1, b"%d\\n" % os.getpid())
             time.sleep(999)
         if __name__ == "__main__":
@@ -233,7 +226,8 @@ def test_a_worker_that_takes_the_writer_down_is_the_cause(start, method):
     watch = probe.watch("events", pid=writer)
     watch.until(lambda answer: len(answer["ranks"]) == 2)
     os.kill(other, signal.SIGSEGV)
-    wait_for(lambda: not os.path.exists(f"/proc/{other}/exe"))
+    # Its entries in /proc go blank before its memory is freed, but it has not ended until then.
+    wait_for(lambda: select.select([probe.pidfds[other]], [], [], 0)[0])
     os.kill(writer, signal.SIGTERM)
     watch.until(life="exited", outcome="failed", first_pid=other)
 
