@@ -82,6 +82,14 @@ static bool is_alias_of(const struct mlt_checkpoint *checkpoint,
          checkpoint->step == other->step;
 }
 
+/* A job that saves its best as well as its last resumes from the last. */
+static bool is_best_copy_of(const struct mlt_checkpoint *checkpoint,
+                            const struct mlt_checkpoint *other) {
+  return other && checkpoint->step == other->step &&
+         strcasestr(mlt_str_base(mlt_str(checkpoint->path)).at, "best") &&
+         !strcasestr(mlt_str_base(mlt_str(other->path)).at, "best");
+}
+
 static void list_kept(struct mlt_checkpoints *set) {
   __typeof__(set->kept) *kept = &set->kept;
   list_complete(set);
@@ -103,7 +111,8 @@ static void list_kept(struct mlt_checkpoints *set) {
       kept->at[len++] = checkpoint;
     }
     /* By time, since a higher step may be left from an abandoned attempt. */
-    if (checkpoint->info.time >= newest - SAME_MOMENT_S)
+    if (checkpoint->info.time >= newest - SAME_MOMENT_S &&
+        !is_best_copy_of(checkpoint, set->latest))
       set->latest = kept->at[len - 1];
   }
   kept->len = len;

@@ -1,6 +1,8 @@
-/* mltrain checkpoints: each whole checkpoint with a metric, or the best one. */
+/* mltrain checkpoints: each whole checkpoint with a metric, or only the best
+ * or the newest. */
 #include "cli/json_out.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <unistd.h>
@@ -79,6 +81,10 @@ static char *full_path(const struct mlt_cli *cli, const struct row *row) {
              : path;
 }
 
+static bool wants_one(const struct mlt_cli *cli) {
+  return cli->options.best || cli->options.latest;
+}
+
 static void print_json(const struct listing *listing, const struct row *rows,
                        size_t len) {
   yajl_gen json = mlt_json_start();
@@ -86,7 +92,7 @@ static void print_json(const struct listing *listing, const struct row *rows,
     listing->cli->is_out_of_memory = true;
   if (!json)
     return;
-  if (!listing->cli->options.best)
+  if (!wants_one(listing->cli))
     yajl_gen_array_open(json);
   for (size_t i = 0; i < len; i++) {
     mlt_json_open_checkpoint(json, rows[i].job, rows[i].checkpoint);
@@ -98,28 +104,19 @@ static void print_json(const struct listing *listing, const struct row *rows,
       mlt_json_put_text(json, "value", NULL);
     yajl_gen_map_close(json);
   }
-  if (!listing->cli->options.best)
+  if (!wants_one(listing->cli))
     yajl_gen_array_close(json);
   mlt_json_end_line(json);
   yajl_gen_free(json);
 }
 
-static int print_best(const struct listing *listing) {
+static int print_one(const struct listing *listing, const struct row *row) {
   struct mlt_cli *cli = listing->cli;
-  double sign = strcmp(cli->options.best, "max") == 0 ? 1 : -1;
-  const struct row *best = NULL;
-  for (size_t i = 0; i < listing->rows.len; i++) {
-    const struct row *row = &listing->rows.at[i];
-    if (!isnan(row->value) && (!best || sign * row->value > sign * best->value))
-      best = row;
-  }
-  if (!best)
-    return refuse_metric(listing, "no checkpoint has a number for");
   if (cli->options.json) {
-    print_json(listing, best, 1);
+    print_json(listing, row, 1);
     return 0;
   }
-  char *path = full_path(cli, best);
+  char *path = full_path(cli, row);
   if (!path)
     cli->is_out_of_memory = true;
   /* A script needs the very bytes; a terminal must not get them. */
@@ -130,6 +127,33 @@ static int print_best(const struct listing *listing) {
   putchar('\n');
   free(path);
   return 0;
+}
+
+static int print_best(const struct listing *listing) {
+  double sign = strcmp(listing->cli->options.best, "max") == 0 ? 1 : -1;
+  const struct row *best = NULL;
+  for (size_t i = 0; i < listing->rows.len; i++) {
+    const struct row *row = &listing->rows.at[i];
+    if (!isnan(row->value) && (!best || sign * row->value > sign * best->value))
+      best = row;
+  }
+  if (!best)
+    return refuse_metric(listing, "no checkpoint has a number for");
+  return print_one(listing, best);
+}
+
+/* Each job has its latest, and of those the one that was saved last wins. */
+static int print_latest(const struct listing *listing) {
+  const struct row *latest = NULL;
+  for (size_t i = 0; i < listing->rows.len; i++) {
+    const struct row *row = &listing->rows.at[i];
+    if (row->checkpoint != row->job->checkpoints->latest)
+      continue;
+    if (!latest || row->checkpoint->info.time > latest->checkpoint->info.time)
+      latest = row;
+  }
+  assert(latest);
+  return print_one(listing, latest);
 }
 
 static void add_size(struct mlt_table *table, uint64_t bytes) {
@@ -176,12 +200,14 @@ static void print_table(const struct listing *listing) {
 
 static int print(const struct listing *listing) {
   struct mlt_cli *cli = listing->cli;
-  if (!listing->rows.len && (cli->options.best || !cli->options.json)) {
+  if (!listing->rows.len && (wants_one(cli) || !cli->options.json)) {
     mlt_complain(cli, "%s holds no whole checkpoint", cli->options.directory);
-    return cli->options.best ? MLT_EXIT_FAILED : 0;
+    return wants_one(cli) ? MLT_EXIT_FAILED : 0;
   }
   if (listing->metric && listing->rows.len && !listing->valued)
     return refuse_metric(listing, "no checkpoint has the metric");
+  if (cli->options.latest)
+    return print_latest(listing);
   if (cli->options.best)
     return print_best(listing);
   if (cli->options.json)

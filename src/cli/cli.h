@@ -10,7 +10,7 @@ enum { MLT_EXIT_FAILED = 1, MLT_EXIT_USAGE = 2, MLT_EXIT_LOSSES = 3 };
 
 struct mlt_options {
   const char *directory, *metric, *best, *instance;
-  bool json, watch, strict, all_points, follow_symlinks;
+  bool json, latest, watch, strict, all_points, follow_symlinks;
   double interval_s;
 };
 

@@ -27,6 +27,8 @@ static const char help[] =
     "(checkpoints)\n"
     "  --best min|max       print only the best checkpoint's path "
     "(checkpoints)\n"
+    "  --latest             print only the newest checkpoint's path "
+    "(checkpoints)\n"
     "  --points latest|all  as the plugin's Points option (values)\n"
     "  --instance NAME      as the plugin's Instance option (values)\n"
     "  --follow-symlinks    follow symbolic links\n"
@@ -44,6 +46,7 @@ static const struct option long_options[] = {
     {"interval", required_argument, NULL, 'n'},
     {"metric", required_argument, NULL, 'm'},
     {"best", required_argument, NULL, 'b'},
+    {"latest", no_argument, NULL, 'l'},
     {"points", required_argument, NULL, 'p'},
     {"instance", required_argument, NULL, 'i'},
     {"follow-symlinks", no_argument, NULL, 'L'},
@@ -57,7 +60,7 @@ static const struct command {
   int (*run)(struct mlt_cli *);
   const char *options; /* of the letters above */
 } commands[] = {{"runs", mlt_runs, "Lsjwn"},
-                {"checkpoints", mlt_checkpoints, "Lsjmb"},
+                {"checkpoints", mlt_checkpoints, "Lsjmbl"},
                 {"tracebacks", mlt_tracebacks, "Lsj"},
                 {"values", mlt_values, "Lspi"},
                 {"explain", mlt_explain_files, "Ls"},
@@ -80,6 +83,9 @@ static int set_option(struct mlt_options *options, int letter) {
   switch (letter) {
   case 'j':
     options->json = true;
+    return 0;
+  case 'l':
+    options->latest = true;
     return 0;
   case 'w':
     options->watch = true;
@@ -163,6 +169,8 @@ static int parse_and_run(struct mlt_cli *cli, int argc, char **argv) {
   for (size_t i = 0; i < MLT_LEN(is_given); i++)
     if (is_given[i] && !strchr(command->options, long_options[i].val))
       return usage("this command has no option --", long_options[i].name);
+  if (cli->options.latest && cli->options.best)
+    return usage("give either --latest or --best", "");
   cli->options.directory = argv[optind + 1];
   return run(cli, command);
 }

@@ -6,10 +6,8 @@ static bool supersedes(const struct mlt_file *file,
   const struct mlt_input *input = file->cursor->stream.input;
   if (file->reader->supersedes != copy->reader || !input)
     return false;
-  /* The original is made first, empty, by a writer that puts no pid in names.
-   */
-  return mlt_input_is_recognised(input) ||
-         (file->file_stat.size == 0 && !mlt_file_writer(copy).pid);
+  /* The original is made first, and is empty until its first row. */
+  return mlt_input_is_recognised(input) || file->file_stat.size == 0;
 }
 
 const struct mlt_file *mlt_original_of(const struct mlt_file *copy) {

@@ -1,4 +1,5 @@
 #include "layout/layout.h"
+#include "reader/names.h"
 
 enum { MAX_CLIMB = 2 }; /* from a checkpoint or sub-run up to its run */
 
@@ -78,28 +79,78 @@ static struct mlt_dir *job_of_logs_in(const struct mlt_dir *dir) {
   return NULL;
 }
 
-/* Checkpoints belong to the run above them, or to the logs beside them. */
-static struct mlt_dir *job_of_checkpoints(struct mlt_dir *dir) {
-  struct mlt_dir *at = dir;
-  for (int climbed = 0; at && climbed <= MAX_CLIMB; climbed++) {
-    struct mlt_dir *job = job_at(at);
-    if (!job && climbed < MAX_CLIMB)
-      job = job_of_logs_in(at);
-    if (job)
-      return job;
-    at = mlt_dir_above(at);
-  }
+/* The directory in which the checkpoints of this one lie. */
+static struct mlt_dir *above_saves(struct mlt_dir *dir) {
+  bool is_one_save = mlt_dir_has_file_of(dir, &mlt_reader_folder_marker) ||
+                     mlt_name_is_numbered_save(dir->name);
+  return is_one_save && !dir->is_top ? dir->parent : dir;
+}
+
+/* For checkpoints with no run near them. The series of TensorFlow's, Keras's
+ * and Lightning's are named for the very directory that they are in. */
+static struct mlt_dir *job_without_logs(struct mlt_dir *dir) {
+  if (mlt_dir_has_file_of(dir, &mlt_reader_tf_checkpoints) ||
+      mlt_dir_has_file_of(dir, &mlt_reader_keras) ||
+      mlt_dir_has_file_of(dir, &mlt_reader_lightning_checkpoint))
+    return dir;
+  dir = above_saves(dir);
+  if (!dir->is_top && mlt_name_holds_checkpoints(mlt_str(dir->name)))
+    return dir->parent;
   return dir;
 }
 
-struct mlt_dir *mlt_job_directory(struct mlt_dir *dir) {
-  if (dir->is_run)
-    return job_of_run(dir);
-  return dir->has_checkpoints ? job_of_checkpoints(dir) : NULL;
+/* Checkpoints belong to the run above them, or to the logs beside them. */
+static struct mlt_dir *job_of_checkpoints(struct mlt_dir *dir) {
+  struct mlt_dir *job = job_at(dir), *at = above_saves(dir);
+  for (int climbed = 0; at && !job && climbed <= MAX_CLIMB; climbed++) {
+    job = job_at(at);
+    if (!job && climbed < MAX_CLIMB)
+      job = job_of_logs_in(at);
+    at = mlt_dir_above(at);
+  }
+  return job ? job : job_without_logs(dir);
 }
 
-const struct mlt_dir *mlt_run_directory(const struct mlt_file *file) {
-  const struct mlt_dir *dir = file->dir;
+/* A tracker's run joins the logs or checkpoints that lie beside its store. */
+static struct mlt_dir *job_of_home(struct mlt_dir *home) {
+  struct mlt_dir *job = job_at(home);
+  if (!job)
+    job = job_of_logs_in(home);
+  if (!job && home->has_checkpoints)
+    job = job_of_checkpoints(home);
+  for (size_t i = 0; !job && i < home->children.len; i++) {
+    struct mlt_dir *child = home->children.at[i];
+    if (child->has_checkpoints && !child->is_run &&
+        mlt_name_holds_checkpoints(mlt_str(child->name)))
+      job = job_of_checkpoints(child);
+  }
+  return job;
+}
+
+/* What a job logs to MLflow as artifacts may lie deep beneath its run. */
+static struct mlt_dir *run_of_artifacts(struct mlt_dir *dir) {
+  for (; !dir->is_top; dir = dir->parent)
+    if (strcmp(dir->name, "artifacts") == 0 &&
+        mlt_dir_has_file_of(dir->parent, &mlt_reader_mlflow_meta))
+      return dir->parent;
+  return NULL;
+}
+
+struct mlt_dir *mlt_job_directory(struct mlt_dir *dir) {
+  if (!dir->is_run && !dir->has_checkpoints)
+    return NULL;
+  struct mlt_dir *job = run_of_artifacts(dir);
+  if (!job && dir->is_run)
+    job = job_of_run(mlt_run_directory(dir->files.at[0]));
+  else if (!job)
+    job = job_of_checkpoints(dir);
+  struct mlt_dir *home = mlt_tracker_home(job);
+  struct mlt_dir *joined = home ? job_of_home(home) : NULL;
+  return joined ? joined : job;
+}
+
+struct mlt_dir *mlt_run_directory(const struct mlt_file *file) {
+  struct mlt_dir *dir = file->dir;
   if (!file->reader->levels_to_run)
     return dir;
   size_t levels = file->reader->levels_to_run(file->path);

@@ -8,7 +8,7 @@
  * or beside it. NULL if it holds no run and no checkpoint. */
 struct mlt_dir *mlt_job_directory(struct mlt_dir *dir);
 /* The directory of the run that this file's points belong to. */
-const struct mlt_dir *mlt_run_directory(const struct mlt_file *file);
+struct mlt_dir *mlt_run_directory(const struct mlt_file *file);
 /* True for one of the runs that follow one another as a job is resumed. */
 bool mlt_dir_is_attempt(const struct mlt_dir *dir);
 
@@ -21,6 +21,17 @@ struct mlt_layout {
   bool (*is_attempt)(const struct mlt_dir *run);
 };
 extern const struct mlt_layout mlt_layout_splits, mlt_layout_huggingface;
+/* The directory that holds the store of a W&B or MLflow run, if that run may be
+ * the one of the job in it; else NULL. */
+struct mlt_dir *mlt_tracker_home(const struct mlt_dir *run);
+
+static inline bool mlt_dir_has_file_of(const struct mlt_dir *dir,
+                                       const struct mlt_reader *reader) {
+  for (size_t i = 0; i < dir->files.len; i++)
+    if (dir->files.at[i]->reader == reader)
+      return true;
+  return false;
+}
 
 /* The names that people give to a job's directory of event files. */
 static const char *const mlt_log_directories[] = {"logs", "log", "tb",

@@ -2,7 +2,12 @@
 
 #include <math.h>
 
-enum { MAX_ENTRIES = 100000, MAX_DIRECTORIES = 4096, ZIP_END_BYTES = 22 };
+enum {
+  MAX_ENTRIES = 100000,
+  MAX_DIRECTORIES = 4096,
+  MAX_SHARDS = 4096,
+  ZIP_END_BYTES = 22
+};
 
 struct mlt_checkpoint_info
 mlt_checkpoint_here(const struct mlt_reading *reading) {
@@ -13,6 +18,14 @@ mlt_checkpoint_here(const struct mlt_reading *reading) {
       .row_step = MLT_NO_STEP,
       .time = reading->file_stat->modified,
       .bytes = is_file ? reading->file_stat->size : 0};
+}
+
+void mlt_checkpoint_set_step(struct mlt_checkpoint_info *info, int64_t step) {
+  info->step = step;
+  if (step == MLT_NO_STEP || info->completeness == MLT_PARTIAL)
+    return;
+  info->lookup = MLT_LOOKUP_STEP;
+  info->row_step = step;
 }
 
 struct measuring {
@@ -81,25 +94,75 @@ int mlt_checkpoint_measure(struct mlt_reading *reading,
   return status < 0 ? (int)status : 0;
 }
 
+static int load(struct mlt_reading *reading, const char *path, size_t max_bytes,
+                bool from_end, struct mlt_str *text) {
+  *text = mlt_str("");
+  /* No listing has shown what this is, and merely opening a device can act on
+   * it. What is no regular file counts as missing. */
+  if (path != reading->path &&
+      mlt_root_stat(reading->root, path, &reading->loaded) == 0 &&
+      reading->loaded.type != MLT_REGULAR)
+    return -ENOENT;
+  int status = mlt_root_load(reading->root, path, max_bytes, from_end,
+                             reading->buffer, &reading->loaded);
+  if (status == 0)
+    *text = (struct mlt_str){reading->buffer->at, reading->buffer->len};
+  return status;
+}
+
 int mlt_reading_load(struct mlt_reading *reading, const char *name,
                      size_t max_bytes, bool from_end, struct mlt_str *text) {
   char path[PATH_MAX];
   if (name && !mlt_path_join(path, mlt_str(reading->path), name))
     return -ENAMETOOLONG;
-  /* No listing has shown what this is, and merely opening a device can act on
-   * it. What is no regular file counts as missing. */
-  if (name && mlt_root_stat(reading->root, path, &reading->loaded) == 0 &&
-      reading->loaded.type != MLT_REGULAR) {
-    *text = mlt_str("");
-    return -ENOENT;
-  }
-  int status =
-      mlt_root_load(reading->root, name ? path : reading->path, max_bytes,
-                    from_end, reading->buffer, &reading->loaded);
-  *text = status < 0
-              ? mlt_str("")
-              : (struct mlt_str){reading->buffer->at, reading->buffer->len};
-  return status;
+  return load(reading, name ? path : reading->path, max_bytes, from_end, text);
+}
+
+int mlt_reading_load_path(struct mlt_reading *reading, const char *path,
+                          size_t max_bytes, struct mlt_str *text) {
+  return load(reading, path, max_bytes, false, text);
+}
+
+struct shard_index {
+  struct mlt_arena *arena;
+  mlt_shard_names *shards;
+};
+
+static int visit_index(void *context, const struct mlt_json_item *item) {
+  struct shard_index *index = context;
+  mlt_shard_names *shards = index->shards;
+  if (item->type != MLT_JSON_STRING ||
+      !mlt_str_starts(item->path, "weight_map/"))
+    return 0;
+  struct mlt_str name = mlt_str_base(item->text);
+  if (shards->len && mlt_str_is(name, MLT_LAST(*shards)))
+    return 0;
+  if (MLT_APPEND(index->arena, *shards) < 0)
+    return -ENOMEM;
+  return mlt_keep_text(index->arena, name, &MLT_LAST(*shards));
+}
+
+static int by_text(const void *a, const void *b) {
+  return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+int mlt_read_shard_index(struct mlt_reading *reading, struct mlt_str text,
+                         mlt_shard_names *shards) {
+  *shards = (mlt_shard_names){0};
+  struct shard_index index = {reading->scratch, shards};
+  int status = mlt_walk_document(reading, text, visit_index, &index);
+  if (status < 0)
+    return status;
+  MLT_SORT(*shards, by_text);
+  size_t len = 0;
+  for (size_t i = 0; i < shards->len; i++)
+    if (len == 0 || strcmp(shards->at[i], shards->at[len - 1]) != 0)
+      shards->at[len++] = shards->at[i];
+  shards->len = len;
+  if (len == 0 || len > MAX_SHARDS)
+    return mlt_refuse(reading, "its weight_map names no file, or over %d",
+                      MAX_SHARDS);
+  return 0;
 }
 
 int mlt_checkpoint_check_zip(struct mlt_reading *reading,
@@ -115,7 +178,7 @@ int mlt_checkpoint_check_zip(struct mlt_reading *reading,
 int mlt_reading_path_beside(struct mlt_reading *reading, struct mlt_str name,
                             const char **path) {
   char base[NAME_MAX + 1], joined[PATH_MAX];
-  name = mlt_str_base(name);
+  name = mlt_name_in_path(name);
   mlt_str_copy(base, sizeof base, name);
   if (strlen(base) != name.len || strspn(base, ".") == name.len ||
       !mlt_path_join(joined, mlt_path_parent(reading->path), base))

@@ -2,10 +2,14 @@
 #ifndef MLT_READER_CHECKPOINT_H
 #define MLT_READER_CHECKPOINT_H
 #include "reader/list.h"
+#include "reader/names.h"
 
 /* A partial checkpoint at the reading's path, with no step. */
 struct mlt_checkpoint_info
 mlt_checkpoint_here(const struct mlt_reading *reading);
+
+/* Gives it a step, or MLT_NO_STEP, and if it is whole that step's points. */
+void mlt_checkpoint_set_step(struct mlt_checkpoint_info *info, int64_t step);
 
 /* Sets the size and time of the directory at info->path from the files within.
  * `notice`, unless NULL, is told each name directly inside it. */
@@ -18,6 +22,15 @@ int mlt_checkpoint_measure(struct mlt_reading *reading,
  * reading's directory. The text lasts until the next load. */
 int mlt_reading_load(struct mlt_reading *reading, const char *name,
                      size_t max_bytes, bool from_end, struct mlt_str *text);
+/* Likewise the start of a file at this path below the root. */
+int mlt_reading_load_path(struct mlt_reading *reading, const char *path,
+                          size_t max_bytes, struct mlt_str *text);
+
+/* The files that the "weight_map" of an index names: each once, and by its base
+ * name. An index that names none is refused. */
+typedef MLT_ARRAY(const char *) mlt_shard_names;
+int mlt_read_shard_index(struct mlt_reading *reading, struct mlt_str text,
+                         mlt_shard_names *shards);
 
 /* A zip file is whole once its end record is there. */
 int mlt_checkpoint_check_zip(struct mlt_reading *reading,

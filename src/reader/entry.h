@@ -5,7 +5,10 @@
 #define MLT_ENTRY_H
 #include "io/root.h"
 
-enum { MLT_HEAD_BYTES = 4096 };
+enum {
+  MLT_HEAD_BYTES = 4096,
+  MLT_CROWD = 1024, /* a directory of more entries is taken for a data set */
+};
 
 struct mlt_entry {
   struct mlt_str name; /* terminated */
@@ -21,8 +24,8 @@ struct mlt_entry {
   struct mlt_root *root;
   mlt_buffer *buffer;
   bool was_opened; /* the answer took a look at the entry itself */
-  bool has_head;
-  int error; /* from that look */
+  bool has_head;   /* it is in the buffer */
+  int error;       /* from that look */
 };
 
 struct mlt_listed_name {
@@ -42,7 +45,22 @@ static inline bool mlt_entry_is_file_named(const struct mlt_entry *entry,
 }
 
 bool mlt_entry_has_sibling(const struct mlt_entry *entry, const char *name);
+/* The first name that matches the pattern, or NULL. Only a few names that begin
+ * as the pattern does are tried. */
+const char *mlt_entry_first_sibling(const struct mlt_entry *entry,
+                                    const char *pattern);
+/* True if many names beside it have its ending. Such a file is not worth a look
+ * in every poll, to see whether it has grown into one of ours. */
+bool mlt_entry_is_one_of_many(const struct mlt_entry *entry);
+/* Visits the first entries of a directory. */
+void mlt_entry_list(struct mlt_entry *entry, size_t max_entries,
+                    mlt_entry_visitor *visit, void *context);
 bool mlt_entry_has_child(struct mlt_entry *entry, const char *name);
 /* Up to MLT_HEAD_BYTES from the start of a regular file; else nothing. */
 struct mlt_str mlt_entry_head(struct mlt_entry *entry);
+/* Likewise up to `max_bytes`, with another look. */
+struct mlt_str mlt_entry_long_head(struct mlt_entry *entry, size_t max_bytes);
+/* Up to MLT_HEAD_BYTES from the start of another regular file, given by its
+ * path below the root; else nothing. The entry's own head is lost. */
+struct mlt_str mlt_entry_other_head(struct mlt_entry *entry, const char *path);
 #endif

@@ -2,7 +2,7 @@
 
 #include "reader/list.h"
 
-enum { MAX_MEMO = 1 << 18 };
+enum { MAX_MEMO = 1 << 18, LONG1 = 0x8a };
 
 enum action {
   UNKNOWN,
@@ -51,12 +51,21 @@ static bool take(struct mlt_pickle *pickle, uint64_t len, struct mlt_str *out) {
 /* Python numbers its memo from 0 without gaps; a pickle that does not, or has
  * more entries than we keep, merely has some strings unresolved. */
 static bool memoise(struct mlt_pickle *pickle, uint64_t index) {
-  if (index != pickle->memo.len || index == MAX_MEMO)
+  if (!pickle->arena || index != pickle->memo.len || index == MAX_MEMO)
     return true;
-  if (MLT_APPEND(pickle->arena, pickle->memo) < 0)
+  pickle->lacks_memory = MLT_APPEND(pickle->arena, pickle->memo) < 0;
+  if (pickle->lacks_memory)
     return false;
   MLT_LAST(pickle->memo) = pickle->token.text;
   return true;
+}
+
+/* Little-endian two's complement, of one to eight bytes. */
+static int64_t signed_number(struct mlt_str bytes) {
+  uint64_t number = bytes.at[bytes.len - 1] & 0x80 ? UINT64_MAX : 0;
+  for (size_t i = bytes.len; i-- > 0;)
+    number = number << 8 | (uint8_t)bytes.at[i];
+  return (int64_t)number;
 }
 
 bool mlt_pickle_next(struct mlt_pickle *pickle) {
@@ -67,8 +76,10 @@ bool mlt_pickle_next(struct mlt_pickle *pickle) {
   do {
     if (!take(pickle, 1, &bytes))
       return false;
-    action = opcodes[(uint8_t)bytes.at[0]].action;
-    width = opcodes[(uint8_t)bytes.at[0]].width;
+    token.opcode = (uint8_t)bytes.at[0];
+    pickle->has_ended = token.opcode == '.';
+    action = opcodes[token.opcode].action;
+    width = opcodes[token.opcode].width;
     if (action == UNKNOWN || !take(pickle, width, &bytes))
       return false;
     number = 0;
@@ -88,6 +99,10 @@ bool mlt_pickle_next(struct mlt_pickle *pickle) {
   if (action == INTEGER) {
     token.type = MLT_PICKLE_INTEGER;
     token.integer = width == 4 ? (int32_t)number : (int64_t)number;
+  }
+  if (token.opcode == LONG1 && bytes.len > 0 && bytes.len <= 8) {
+    token.type = MLT_PICKLE_INTEGER;
+    token.integer = signed_number(bytes);
   }
   if (action == GLOBAL) {
     mlt_str_line(&pickle->rest);

@@ -28,6 +28,8 @@ enum mlt_match {
   MLT_MATCH_NO,
   /* Too little is written to tell. The reader is asked again. */
   MLT_MATCH_LATER,
+  /* Likewise, and meanwhile no reader after it is asked. */
+  MLT_MATCH_WAIT,
   /* Other programs use this name too. The file is taken, but until it has given
    * a fact, what the reader refuses draws no warning. */
   MLT_MATCH_MAYBE,

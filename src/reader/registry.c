@@ -17,6 +17,10 @@ struct mlt_choice mlt_choose_reader(struct mlt_entry *entry) {
     if (entry->is_in_checkpoint && !readers[i]->is_found_in_checkpoints)
       continue;
     enum mlt_match match = readers[i]->match(entry);
+    if (match == MLT_MATCH_WAIT) {
+      choice.match = MLT_MATCH_LATER;
+      break;
+    }
     if (match == MLT_MATCH_LATER)
       choice.match = match;
     else if (match != MLT_MATCH_NO)

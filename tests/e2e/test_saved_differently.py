@@ -45,7 +45,7 @@ REFUSED = {
               'line 1: no header with a "step" column', POINTS),
     "comment": ("result.json", ("// run 7\n" + ROWS).encode(), "line 1: not valid JSON", POINTS),
     "step as text": ("trainer_state.json", STATE.replace('"step": 1', '"step": "1"').encode(),
-                     "no whole number as its step", []),
+                     "no whole number as its step", POINTS[2:]),
     **{f"UTF-16 {name}": (name, text.encode("utf-16"), "it is UTF-16; save it as UTF-8", [])
        for name, text in FILES.items()},
 }

@@ -1,28 +1,35 @@
 /* The Hugging Face Trainer: checkpoint-STEP directories, and the
  * trainer_state.json that completes each and holds every row so far. */
-#include "reader/checkpoint.h"
+#include "reader/folder/folder.h"
 
 #include <math.h>
 
 #define STATE_FILE "trainer_state.json"
 #define ROW "log_history/[]"
-enum { ROWS_PER_STEP = 16 };
+enum { ROWS_PER_STEP = 16, MAX_OWN_METRICS = 4096 };
 
 struct row {
   int64_t step;
-  size_t first, count; /* in `metrics` */
+  uint32_t first, count; /* in `metrics` */
   bool is_closing;
 };
 
 struct state {
   struct mlt_reading *reading;
   int64_t global_step, max_steps;
-  bool has_history, is_told_to_stop;
+  bool has_history, is_in_history, is_told_to_stop;
   double best_value;
   const char *best_name;
+  size_t bad_rows;
+  /* These are on the heap. In the arena, a list keeps all that it outgrows. */
   mlt_metrics metrics;
   MLT_ARRAY(struct row) rows;
 };
+
+static void clear(struct state *state) {
+  free(state->metrics.at);
+  free(state->rows.at);
+}
 
 static int64_t step_in(struct mlt_str name) {
   if (!mlt_str_starts(name, "checkpoint-"))
@@ -43,41 +50,65 @@ static enum mlt_match match_state(struct mlt_entry *entry) {
 /* The newest first: after a resume, its history is the one that counts. */
 static int64_t rank(struct mlt_str name) { return -step_in(name); }
 
-static int visit_row(struct state *state, const struct mlt_json_item *item) {
-  struct mlt_arena *arena = state->reading->scratch;
-  if (item->depth > 2) {
-    struct mlt_str key = mlt_str_from(item->path, strlen(ROW "/"));
-    /* Only the closing row has this. Any row may have train_runtime. */
-    if (mlt_str_is(key, "total_flos"))
-      MLT_LAST(state->rows).is_closing = true;
-    if (!mlt_str_is(key, "step"))
-      return mlt_keep_metric(arena, &state->metrics, key, item);
-    mlt_json_integer(item, &MLT_LAST(state->rows).step);
+static int visit_key(struct state *state, const struct mlt_json_item *item) {
+  struct row *row = &MLT_LAST(state->rows);
+  struct mlt_str key = mlt_str_from(item->path, strlen(ROW "/"));
+  /* Only the closing row has this. Any row may have train_runtime. */
+  if (mlt_str_is(key, "total_flos"))
+    row->is_closing = true;
+  if (mlt_str_is(key, "step")) {
+    if (!mlt_json_integer(item, &row->step) || row->step < 0)
+      state->bad_rows++;
     return MLT_JSON_SKIP;
   }
+  if (!MLT_RESERVE(state->metrics, 1))
+    return -ENOMEM;
+  return mlt_keep_metric(state->reading->scratch, &state->metrics, key, item);
+}
+
+/* A row with no step at all is no fault: callbacks add such rows. */
+static int visit_row(struct state *state, const struct mlt_json_item *item) {
+  if (item->depth > 2)
+    return visit_key(state, item);
   if (item->type == MLT_JSON_OBJECT) {
-    if (MLT_APPEND(arena, state->rows) < 0)
-      return -ENOMEM;
-    MLT_LAST(state->rows) =
-        (struct row){.step = -1, .first = state->metrics.len};
-    return 0;
+    struct row row = {.step = -1, .first = (uint32_t)state->metrics.len};
+    return MLT_PUSH(state->rows, row) ? 0 : -ENOMEM;
   }
-  if (item->type != MLT_JSON_END || MLT_LAST(state->rows).step < 0)
-    return mlt_refuse(state->reading,
-                      "a row of log_history has no whole number as its step");
-  MLT_LAST(state->rows).count =
-      state->metrics.len - MLT_LAST(state->rows).first;
+  if (item->type != MLT_JSON_END) {
+    state->bad_rows++;
+    return MLT_JSON_SKIP;
+  }
+  struct row *row = &MLT_LAST(state->rows);
+  row->count = (uint32_t)(state->metrics.len - row->first);
+  if (row->step < 0) {
+    state->metrics.len = row->first;
+    state->rows.len--;
+  }
   return 0;
+}
+
+/* For when all that is sound has been observed. */
+static int refuse_bad_rows(const struct state *state) {
+  if (!state->bad_rows)
+    return 0;
+  /* The file has been read, though its rows went to the shared history. */
+  struct mlt_observer *own = state->reading->observer;
+  own->history(own, 0, state->reading->file_stat->modified);
+  return mlt_refuse(state->reading,
+                    "a row of log_history has no whole number as its step, and "
+                    "is skipped");
 }
 
 static int visit(void *context, const struct mlt_json_item *item) {
   struct state *state = context;
-  if (item->depth == 1 && mlt_str_starts(item->path, "log_history")) {
-    bool is_history = mlt_json_is(item, MLT_JSON_ARRAY, "log_history");
-    state->has_history |= is_history;
-    return is_history ? 0 : MLT_JSON_SKIP;
+  if (item->depth == 1) {
+    state->is_in_history = mlt_json_is(item, MLT_JSON_ARRAY, "log_history");
+    if (state->is_in_history) {
+      state->has_history = true;
+      return 0;
+    }
   }
-  if (mlt_str_starts(item->path, ROW))
+  if (state->is_in_history)
     return visit_row(state, item);
   if (mlt_str_is(item->path, "global_step"))
     mlt_json_integer(item, &state->global_step);
@@ -86,7 +117,7 @@ static int visit(void *context, const struct mlt_json_item *item) {
   else if (mlt_str_is(item->path, "best_metric"))
     state->best_value = mlt_json_number(item);
   else if (mlt_json_is(item, MLT_JSON_STRING, "best_model_checkpoint"))
-    return mlt_keep_text(state->reading->scratch, mlt_str_base(item->text),
+    return mlt_keep_text(state->reading->scratch, mlt_name_in_path(item->text),
                          &state->best_name);
   else if (mlt_str_is(item->path, "stateful_callbacks/TrainerControl/args/"
                                   "should_training_stop"))
@@ -142,8 +173,11 @@ static int read_state(struct mlt_reading *reading,
                       const struct mlt_record *record) {
   struct state state;
   int status = parse(reading, record->data, &state);
-  if (status == 0)
+  if (status == 0) {
     observe_history(&state, reading->file_stat->modified);
+    status = refuse_bad_rows(&state);
+  }
+  clear(&state);
   return status;
 }
 
@@ -154,13 +188,13 @@ static int describe(const struct state *state,
   mlt_metrics own = {0};
   for (size_t i = 0; i < state->rows.len; i++) {
     const struct row *row = &state->rows.at[i];
-    for (size_t k = row->first; k < row->first + row->count; k++) {
+    for (uint32_t k = row->first; k < row->first + row->count; k++) {
       const struct mlt_metric *metric = &state->metrics.at[k];
       if (!info->best.metric && state->best_name &&
           metric->value == state->best_value &&
           mlt_str_starts(mlt_str(metric->name), "eval_"))
         info->best.metric = metric->name;
-      if (row->step != state->global_step)
+      if (row->step != state->global_step || own.len == MAX_OWN_METRICS)
         continue;
       if (MLT_APPEND(state->reading->scratch, own) < 0)
         return -ENOMEM;
@@ -194,12 +228,25 @@ static int load_state(struct mlt_reading *reading,
   return mlt_refuse(reading, "longer than MaxDocumentBytes");
 }
 
-static int inspect(struct mlt_reading *reading,
-                   const struct mlt_record *record) {
-  (void)record;
+/* Scripts give this name to what accelerate or save_pretrained writes. The
+ * Trainer's own save begins in the same way, so only a rest tells them apart.
+ */
+static int inspect_other(struct mlt_reading *reading,
+                         struct mlt_checkpoint_info *info) {
+  int status = mlt_folder_inspect(reading, info);
+  char path[PATH_MAX];
+  struct mlt_file_stat file_stat;
+  bool is_accelerate =
+      mlt_path_join(path, mlt_str(info->path), "random_states_0.pkl") &&
+      mlt_root_stat(reading->root, path, &file_stat) == 0;
+  if (info->completeness == MLT_COMPLETE && !is_accelerate)
+    info->completeness = MLT_COMPLETE_IF_QUIET;
+  return status;
+}
+
+static int inspect_with(struct mlt_reading *reading, struct state *state) {
   struct mlt_checkpoint_info info = mlt_checkpoint_here(reading);
-  struct state state = {.reading = reading};
-  int status = load_state(reading, &info, &state);
+  int status = load_state(reading, &info, state);
   if (status == -EBADMSG) {
     char cause[MLT_WHY_SIZE];
     memcpy(cause, reading->why, sizeof cause);
@@ -211,10 +258,25 @@ static int inspect(struct mlt_reading *reading,
   int measured = mlt_checkpoint_measure(reading, &info, notice, &info);
   if (measured < 0)
     return measured;
-  if (status == 0 && (status = describe(&state, &info)) == 0)
-    observe_history(&state, reading->loaded.modified);
+  if (info.is_doubtful && (measured = inspect_other(reading, &info)) < 0)
+    return measured;
+  if (status == 0)
+    status = describe(state, &info);
+  if (status == 0) {
+    observe_history(state, reading->loaded.modified);
+    status = refuse_bad_rows(state);
+  }
   reading->observer->checkpoints(reading->observer, &info, 1);
   return status == -ENOENT ? 0 : status;
+}
+
+static int inspect(struct mlt_reading *reading,
+                   const struct mlt_record *record) {
+  (void)record;
+  struct state state = {.reading = reading};
+  int status = inspect_with(reading, &state);
+  clear(&state);
+  return status;
 }
 
 const struct mlt_reader mlt_reader_hf_checkpoint = {

@@ -3,6 +3,7 @@
 #include "reader/checkpoint.h"
 #include "base/bytes.h"
 #include "reader/pickle.h"
+#include "reader/pytorch/weights.h"
 
 enum { ZIP_HEADER_BYTES = 30, MAX_PICKLE_BYTES = 1 << 20 };
 
@@ -54,7 +55,7 @@ static int read_pickle(struct mlt_reading *reading, struct mlt_str head,
       return -ENOMEM;
     if (mlt_pickle_is(&pickle, "best_model_path", MLT_PICKLE_STRING) &&
         !best.at && info->best.metric)
-      best = mlt_str_base(pickle.token.text);
+      best = mlt_name_in_path(pickle.token.text);
   }
   if (is_lightning)
     set_step(info, step);
@@ -64,6 +65,18 @@ static int read_pickle(struct mlt_reading *reading, struct mlt_str head,
   if (!best.len)
     info->best.metric = NULL;
   return best.len ? mlt_keep_text(reading->scratch, best, &info->best.name) : 0;
+}
+
+/* It is a file of torch.save, which plain PyTorch loops name like this too. */
+static int check_as_torch(struct mlt_reading *reading,
+                          struct mlt_checkpoint_info *info) {
+  struct mlt_weights weights;
+  int status = mlt_torch_inspect(reading, reading->path, &weights);
+  if (weights.has_lost_tensors)
+    info->completeness = MLT_PARTIAL;
+  if (info->step == MLT_NO_STEP)
+    mlt_checkpoint_set_step(info, weights.step);
+  return status;
 }
 
 static int inspect_file(struct mlt_reading *reading,
@@ -79,7 +92,9 @@ static int inspect_file(struct mlt_reading *reading,
   if (mlt_str_starts(head, "\x80")) /* a bare pickle, from before PyTorch 1.6 */
     info->completeness = MLT_COMPLETE_IF_QUIET;
   info->is_doubtful = !mlt_str_starts(head, "PK");
-  return is_complete ? read_pickle(reading, head, info) : 0;
+  if (is_complete)
+    status = read_pickle(reading, head, info);
+  return is_complete && status == 0 ? check_as_torch(reading, info) : status;
 }
 
 static int inspect(struct mlt_reading *reading,

@@ -1,5 +1,5 @@
 /* Ray's checkpoint directories, and the list of them that Train v2 keeps. */
-#include "reader/checkpoint.h"
+#include "reader/folder/folder.h"
 #include "reader/pickle.h"
 
 #include <fnmatch.h>
@@ -71,8 +71,13 @@ static int inspect(struct mlt_reading *reading,
   else if (!is_rays && strlen(reading->name) == strlen(PREFIX "000000"))
     info.completeness = MLT_COMPLETE_IF_REFERENCED_OR_QUIET;
   info.is_doubtful = info.completeness == MLT_COMPLETE_IF_REFERENCED;
-  is_rays |= info.completeness != MLT_PARTIAL;
-  reading->observer->checkpoints(reading->observer, &info, is_rays);
+  /* accelerate and Orbax use such names too. */
+  int count = 1;
+  if (!is_rays && info.completeness == MLT_PARTIAL)
+    count = mlt_folder_inspect(reading, &info);
+  if (count < 0)
+    return count;
+  reading->observer->checkpoints(reading->observer, &info, (size_t)count);
   return 0;
 }
 
@@ -189,21 +194,33 @@ static int observe_named(const struct listing *listing) {
   return 0;
 }
 
+/* Returns how many there were. */
+static size_t drop_malformed(struct listing *listing) {
+  size_t count = listing->references.len;
+  listing->references.len = 0;
+  for (size_t i = 0; i < count; i++) {
+    struct mlt_reference reference = listing->references.at[i];
+    if (reference.name && reference.metrics)
+      listing->references.at[listing->references.len++] = reference;
+  }
+  return count - listing->references.len;
+}
+
 static int read_listing(struct mlt_reading *reading,
                         const struct mlt_record *record) {
   struct listing listing = {.reading = reading};
   int status = mlt_walk_document(reading, record->data, visit, &listing);
   if (status == 0 && !listing.has_results)
     status = mlt_refuse(reading, "it has no checkpoint_results");
-  for (size_t i = 0; status == 0 && i < listing.references.len; i++)
-    if (!listing.references.at[i].name || !listing.references.at[i].metrics)
-      return mlt_refuse(reading, "a checkpoint's entry is malformed");
+  size_t malformed = drop_malformed(&listing);
   if (status == 0)
     status = observe_named(&listing);
   if (status == 0)
     reading->observer->references(
         reading->observer, listing.references.at, listing.references.len,
         &(struct mlt_preference){.name = best_of(&listing)});
+  if (status == 0 && malformed)
+    return mlt_refuse(reading, "a checkpoint's entry is malformed");
   return status;
 }
 

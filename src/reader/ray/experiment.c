@@ -1,6 +1,7 @@
 /* Ray's experiment_state-DATE.json, the authority on its trials. Each trial is
  * a JSON document inside a JSON string: one in Ray 1, and two in Ray 2. */
 #include "reader/list.h"
+#include "reader/names.h"
 #include "reader/pickle.h"
 
 #include <ctype.h>
@@ -8,7 +9,7 @@
 struct experiment {
   struct mlt_reading *reading;
   MLT_ARRAY(struct mlt_trial) trials;
-  bool has_trials;
+  bool has_trials, has_bad_trial;
 };
 
 static enum mlt_match match(struct mlt_entry *entry) {
@@ -52,8 +53,8 @@ static int read_manager(struct mlt_arena *arena, struct mlt_str hex,
     if (mlt_pickle_is(&pickle, "checkpoint_score_order", MLT_PICKLE_STRING))
       trial->best.maximise = mlt_str_is(text, "max");
     if (mlt_pickle_is(&pickle, "path", MLT_PICKLE_STRING) &&
-        mlt_str_starts(mlt_str_base(text), "checkpoint_"))
-      name = mlt_str_base(text);
+        mlt_str_starts(mlt_name_in_path(text), "checkpoint_"))
+      name = mlt_name_in_path(text);
     if (name.len &&
         mlt_pickle_is(&pickle, "training_iteration", MLT_PICKLE_INTEGER) &&
         (status = MLT_APPEND(arena, references)) == 0) {
@@ -87,7 +88,8 @@ static int visit_trial(void *context, const struct mlt_json_item *item) {
   if (mlt_str_is(key, "status"))
     trial->outcome = outcome_of(text);
   if (mlt_str_is(key, "logdir") || mlt_str_is(key, "relative_logdir"))
-    return mlt_keep_text(inner->arena, mlt_str_base(text), &trial->directory);
+    return mlt_keep_text(inner->arena, mlt_name_in_path(text),
+                         &trial->directory);
   if (!mlt_str_is(key, "checkpoint_score_attr"))
     return 0;
   trial->best.maximise = !mlt_str_starts(text, "min-");
@@ -109,7 +111,14 @@ static int visit(void *context, const struct mlt_json_item *item) {
     return -ENOMEM;
   struct inner inner = {reading->scratch, &MLT_LAST(experiment->trials),
                         is_second};
-  return mlt_json_walk(item->text, false, visit_trial, &inner, reading->why);
+  int status =
+      mlt_json_walk(item->text, false, visit_trial, &inner, reading->why);
+  if (status != -EBADMSG)
+    return status;
+  experiment->has_bad_trial = true;
+  if (!is_second)
+    inner.trial->directory = NULL;
+  return 0;
 }
 
 static int read_experiment(struct mlt_reading *reading,
@@ -121,6 +130,8 @@ static int read_experiment(struct mlt_reading *reading,
   for (size_t i = 0; status == 0 && i < experiment.trials.len; i++)
     if (experiment.trials.at[i].directory)
       reading->observer->trial(reading->observer, &experiment.trials.at[i]);
+  if (status == 0 && experiment.has_bad_trial)
+    return mlt_refuse(reading, "a trial's entry is not valid JSON");
   return status;
 }
 

@@ -1,5 +1,6 @@
 /* Ray's result.json: one JSON object a line, one line a report. */
 #include "reader/list.h"
+#include "reader/names.h"
 
 #include <fnmatch.h>
 #include <math.h>
@@ -13,8 +14,22 @@ struct row {
   bool is_done;
 };
 
+/* Where it is surely Ray's, even a fault in its first row is worth a warning:
+ * the whole config is in every row, and can make them all too long. */
 static enum mlt_match match(struct mlt_entry *entry) {
-  return mlt_maybe_if(mlt_entry_is_file_named(entry, "result.json"));
+  if (!mlt_entry_is_file_named(entry, "result.json"))
+    return MLT_MATCH_NO;
+  if (mlt_entry_has_sibling(entry, "params.pkl"))
+    return MLT_MATCH_YES;
+  struct mlt_str head = mlt_entry_head(entry);
+  if (head.len < MLT_HEAD_BYTES || memchr(head.at, '\n', head.len))
+    return MLT_MATCH_MAYBE;
+  for (const char *const *key =
+           MLT_WORDS("\"training_iteration\"", "\"config\"");
+       *key; key++)
+    if (memmem(head.at, head.len, *key, strlen(*key)))
+      return MLT_MATCH_YES;
+  return MLT_MATCH_MAYBE;
 }
 
 static int observe(struct row *row) {
@@ -120,7 +135,7 @@ const struct mlt_reader mlt_reader_ray_result = {
     .name = "Ray results",
     .purpose = MLT_PURPOSE_METRICS,
     .framing = MLT_FRAMING_LINES,
-    .supersedes = &mlt_reader_events,
+    .supersedes = &mlt_reader_ray_events,
     .match = match,
     .read = read_line,
     .run_id_end = trial_id_end,

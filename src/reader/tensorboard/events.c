@@ -1,18 +1,15 @@
 /* TensorBoard event files. */
+#include "reader/tensorboard/events.h"
+
+#include "reader/names.h"
 #include "reader/tensorboard/event_decode.h"
 #include "reader/tensorboard/event_scan.h"
 
 #include <math.h>
 
-static enum mlt_match match(struct mlt_entry *entry) {
-  return mlt_yes_if(mlt_entry_is_file(entry) &&
-                    strstr(entry->name.at, "tfevents") &&
-                    !mlt_str_ends(entry->name, ".profile-empty"));
-}
-
 /* events.out.tfevents.TIME.HOST, perhaps with .PID.COUNTER and a suffix. The
  * host may have dots of its own. */
-static struct mlt_writer writer_in_name(struct mlt_str name) {
+struct mlt_writer mlt_events_writer(struct mlt_str name) {
   struct mlt_writer writer = {mlt_str(""), 0, NAN};
   const char *stem = strstr(name.at, "tfevents.");
   struct mlt_str rest = mlt_str(stem ? stem + strlen("tfevents.") : "");
@@ -35,8 +32,38 @@ static struct mlt_writer writer_in_name(struct mlt_str name) {
   return writer;
 }
 
-static enum mlt_need peek(struct mlt_reading *reading,
-                          const struct mlt_record *head, uint64_t len) {
+/* Other tools name their files after the one that they belong to. */
+static bool is_side_file(struct mlt_str name) {
+  return mlt_name_ends_in_any(
+      name, MLT_WORDS(".profile-empty", ".sha256", ".sha256sum", ".sha512",
+                      ".sha1", ".md5", ".md5sum", ".crc", ".sig", ".asc",
+                      ".dvc", ".lock", ".metadata", ".json", ".yaml", ".txt",
+                      ".csv", ".png", ".gz", ".tgz", ".bz2", ".xz", ".zst",
+                      ".zip", ".tar", ".bak", ".orig", "~", ".tmp", ".gstmp",
+                      ".part", ".partial", ".incomplete", ".sagemaker-uploaded",
+                      ".sagemaker-uploading", "Zone.Identifier"));
+}
+
+enum mlt_match mlt_events_match(struct mlt_entry *entry) {
+  struct mlt_str name = entry->name;
+  if (!mlt_entry_is_file(entry) || !strstr(name.at, "tfevents"))
+    return MLT_MATCH_NO;
+  if (mlt_name_last_number(name) != MLT_NO_STEP &&
+      (name.at[name.len - 2] == '.' || mlt_str_ends(name, ".v2")))
+    return MLT_MATCH_YES;
+  if (is_side_file(name)) {
+    entry->why_left = "another tool's file, named after an event file";
+    return MLT_MATCH_NO;
+  }
+  /* A suffix after the pid and counter is the user's own, or another tool's. */
+  const char *ending = strrchr(name.at, '.');
+  bool has_suffix = mlt_events_writer(name).pid &&
+                    ending[1 + strspn(ending + 1, "0123456789")];
+  return has_suffix ? MLT_MATCH_MAYBE : MLT_MATCH_YES;
+}
+
+enum mlt_need mlt_events_peek(struct mlt_reading *reading,
+                              const struct mlt_record *head, uint64_t len) {
   struct mlt_observer *observer = reading->observer;
   struct mlt_str tag;
   enum mlt_event_head what = mlt_event_head(head->data, len, &tag);
@@ -68,8 +95,8 @@ __attribute__((noinline)) static int read_any(struct mlt_reading *reading,
   return 0;
 }
 
-static int read_event(struct mlt_reading *reading,
-                      const struct mlt_record *record) {
+int mlt_events_read(struct mlt_reading *reading,
+                    const struct mlt_record *record) {
   struct mlt_value value;
   if (record->end != MLT_RECORD_COMPLETE ||
       !mlt_event_scan_usual(record->data, &value))
@@ -80,13 +107,9 @@ static int read_event(struct mlt_reading *reading,
 
 const struct mlt_reader mlt_reader_events = {
     .name = "TensorBoard events",
-    .purpose = MLT_PURPOSE_METRICS,
-    .framing = MLT_FRAMING_TFRECORDS,
     .is_found_in_checkpoints = true,
     /* The Hugging Face Trainer logs it once, in its closing row. */
     .closing_tag = "train/total_flos",
-    .match = match,
-    .read = read_event,
-    .peek = peek,
-    .writer_in_name = writer_in_name,
+    .match = mlt_events_match,
+    MLT_EVENTS_READING,
 };

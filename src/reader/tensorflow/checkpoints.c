@@ -15,6 +15,7 @@ struct state {
   struct mlt_reading *reading;
   MLT_ARRAY(struct prefix) prefixes;
   size_t timestamps;
+  bool has_bad_line, has_projector;
 };
 
 static enum mlt_match match(struct mlt_entry *entry) {
@@ -39,6 +40,13 @@ static char unescape(struct mlt_str *rest) {
 
 static int add_prefix(struct state *state, struct mlt_str quoted) {
   struct mlt_reading *reading = state->reading;
+  if (MLT_APPEND(reading->scratch, state->prefixes) < 0)
+    return -ENOMEM;
+  struct prefix *prefix = &MLT_LAST(state->prefixes);
+  prefix->info = mlt_checkpoint_here(reading);
+  prefix->info.path = ""; /* a bad line keeps its place, for the timestamps */
+  prefix->info.bytes = 0;
+  prefix->info.time = NAN;
   if (quoted.len < 2 || quoted.len > PATH_MAX || quoted.at[0] != '"' ||
       !mlt_str_ends(quoted, "\""))
     return mlt_refuse(reading, "a path is not in double quotes");
@@ -50,14 +58,8 @@ static int add_prefix(struct state *state, struct mlt_str quoted) {
     if (text[len] == '\\' && rest.len)
       text[len] = unescape(&rest);
   }
-  if (MLT_APPEND(reading->scratch, state->prefixes) < 0)
-    return -ENOMEM;
-  struct prefix *prefix = &MLT_LAST(state->prefixes);
-  prefix->info = mlt_checkpoint_here(reading);
-  prefix->info.bytes = 0;
-  prefix->info.time = NAN;
   /* An absolute path is as the trainer saw it, which may not be as we do. */
-  prefix->is_absolute = len && text[0] == '/';
+  prefix->is_absolute = len > 2 && (strchr("/\\", text[0]) || text[1] == ':');
   return mlt_reading_path_beside(reading, (struct mlt_str){text, len},
                                  &prefix->info.path);
 }
@@ -81,7 +83,9 @@ static int parse(struct state *state, struct mlt_str text) {
              state->timestamps < state->prefixes.len &&
              mlt_str_number(value, &time) && isfinite(time))
       state->prefixes.at[state->timestamps++].info.time = time;
-    if (status < 0)
+    if (status == -EBADMSG)
+      state->has_bad_line = true;
+    else if (status < 0)
       return status;
   }
   if (!newest.at)
@@ -103,6 +107,8 @@ static int add_file(void *context, const char *name, enum mlt_file_type type) {
   if (type != MLT_REGULAR ||
       !mlt_path_join(path, mlt_path_parent(state->reading->path), name))
     return 0;
+  if (strcmp(name, "projector_config.pbtxt") == 0)
+    state->has_projector = true;
   char *dot = strrchr(path, '.');
   struct mlt_str suffix = mlt_str(dot ? dot : "");
   bool is_index = mlt_str_is(suffix, ".index");
@@ -121,7 +127,8 @@ static int add_file(void *context, const char *name, enum mlt_file_type type) {
                                   sizeof key, by_path);
   if (has_suffix)
     *dot = '.';
-  if (!prefix || mlt_root_stat(state->reading->root, path, &file_stat) < 0)
+  if (!prefix || !*prefix->info.path ||
+      mlt_root_stat(state->reading->root, path, &file_stat) < 0)
     return 0;
   prefix->info.bytes += file_stat.size;
   if (prefix->info.lookup != MLT_LOOKUP_TIME)
@@ -152,6 +159,16 @@ static bool numbers_leap(const struct state *state) {
   return state->prefixes.len > 2;
 }
 
+/* TensorBoard's projector reads embeddings from a checkpoint that holds nothing
+ * else, and so cannot resume a job. */
+static bool is_embedding_dump(const struct state *state,
+                              const struct prefix *prefix) {
+  struct mlt_str name = mlt_str_base(mlt_str(prefix->info.path));
+  return mlt_str_starts(name, "keras_embedding.ckpt") ||
+         (state->has_projector &&
+          mlt_name_has_any(name.at, MLT_WORDS("embedding", "projector")));
+}
+
 static int read_state(struct mlt_reading *reading,
                       const struct mlt_record *record) {
   struct state state = {.reading = reading};
@@ -177,6 +194,8 @@ static int read_state(struct mlt_reading *reading,
     const struct prefix *prefix = &state.prefixes.at[i];
     if (!prefix->has_index && !prefix->shards && !prefix->is_one_file)
       continue; /* pruned */
+    if (is_embedding_dump(&state, prefix))
+      continue;
     struct mlt_checkpoint_info *info = &checkpoints[count++];
     *info = prefix->info;
     if (prefix->is_one_file || (prefix->has_index && prefix->shards &&
@@ -193,7 +212,7 @@ static int read_state(struct mlt_reading *reading,
       info->step = info->row_step = number_of(prefix);
   }
   reading->observer->checkpoints(reading->observer, checkpoints, count);
-  return 0;
+  return state.has_bad_line ? -EBADMSG : 0;
 }
 
 const struct mlt_reader mlt_reader_tf_checkpoints = {
