@@ -292,13 +292,14 @@ def test_a_hostile_error_reaches_the_alert_and_the_sink_harmlessly(collectd, run
         # The listener's protobuf refuses a message whose text is not UTF-8.
         (traceback,) = listener.wait_tracebacks(1)
         daemon.stop()
-    assert re.search(r"FILE\\x1b.*FUNCTION\\x07.*EXCEPTION: X\\x0bPUTVAL", message)
+    assert re.search(r"FILE]0;\\xff.*FUNCTION\\xc2\\x9b: EXCEPTION: XPUTVAL.*\\x0dSeverity", message)
     assert_harmless((daemon.directory / "output").read_bytes())
     assert_harmless((daemon.directory / "mltrain.state").read_bytes())
     (frame,) = traceback.origin
     assert re.match("FILE.* FUNCTION.* CODE", f"{frame.file} {frame.function} {frame.code}")
     # gRPC encodes a binary header, so the text arrives as it was and can forge no other header.
-    assert traceback.metadata["mltrain-exception-bin"].startswith("EXCEPTION: X\x0bPUTVAL")
+    assert traceback.metadata["mltrain-exception-bin"].startswith(
+        "EXCEPTION: XPUTVAL evil/evil/gauge N:1\rSeverity")
 
 
 @pytest.mark.parametrize("command", ["tracebacks", "tracebacks --json", "export"])

@@ -3,6 +3,7 @@ import json
 import re
 import struct
 import sys
+import zipfile
 from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
@@ -72,6 +73,9 @@ def halves(path, name):
         kept = kept[:12 if "tfev" in name else 40]
         return [b"".join(step("r" + name * (i == 0), record) for i, record in enumerate(part))
                 for part in (kept[:len(kept) // 2], kept[len(kept) // 2:])]
+    if path.relative_to(DATA).parts[0].startswith(("saved-", "logged-")):
+        data = data[:8000]
+        return step("=" + name, data[:len(data) // 2]), step("+" + name, data[len(data) // 2:])
     if path.name in ("result.json", "metrics.csv"):
         data = b"".join(data.splitlines(True)[:4 if path.suffix == ".json" else 20])
         return step("=" + name, data[:len(data) // 2]), step("+" + name, data[len(data) // 2:])
@@ -150,6 +154,27 @@ def events():
                         if len(record) < 2000}.values()
 
 
+def first_member(path):
+    with zipfile.ZipFile(path) as archive:
+        return archive.read(archive.namelist()[0])
+
+
+def wandb_records(data):
+    """Those of a file of one block. No mutation of the file gets past their checksums."""
+    data = data[7:]
+    while data:
+        length, = struct.unpack_from("<H", data, 4)
+        yield data[7:7 + length]
+        data = data[7 + length:]
+
+
+def keras_shards():
+    shard = b"\x89HDF".ljust(40, b"\0") + struct.pack("<Q", 56) + bytes(8)
+    yield (b"\0" + step("=run/a_00000.weights.h5", shard) + step("=run/a_5_steps.zip", b"PK")
+           + step("=run/a.weights.json", b'{"weight_map": {"/": ["a_00000.weights.h5"]}}')
+           + step("=run/a.h5", shard + b"model_weights") + step("p10"))
+
+
 def texts():
     yield json.dumps(STATE).encode()
     yield from (b"mltrain.node.1.json", b"train/loss\ntrain__loss", "é\u202e".encode(), b"12.0",
@@ -159,6 +184,10 @@ def texts():
         yield path.parent.name.encode()
         if path.name == ".tune_metadata":
             yield path.read_bytes()
+        if path.name in ("model_final.pth", "epoch_2.pth"):
+            yield first_member(path)[:2000]
+        if path.suffix == ".wandb":
+            yield from wandb_records(path.read_bytes())
 
 
 def logs():
@@ -199,6 +228,13 @@ def main(out):
                     *snapshots(), *lifetimes()],
         "checkpoints": trees("tfckpt-*", "lightning-*", "hf-*", "ray-*-v2", "ray-*/*_0000[01]_*",
                              without=r"^(params|progress|error|events.*trainer-01$)"),
+        "saves": [*trees("saved-deepspeed", "saved-megatron", "saved-orbax", "saved-safetensors",
+                         "saved-sharded/step_1000", "saved-distributed/*/step-100",
+                         "saved-accelerate/*/checkpoint_2", "logged-detectron2",
+                         without="_optim_states"), *keras_shards()],
+        "rows": trees("logged-keras", "logged-mlflow/*/*/2757*", "logged-mmengine/2*",
+                      "logged-ultralytics/*/*/results.csv", "logged-wandb",
+                      "saved-torch-steps/metrics.jsonl"),
     }
     for target, inputs in targets.items():
         (out / target).mkdir(parents=True, exist_ok=True)

@@ -1,9 +1,11 @@
 /* The same bytes as a file's name, a tag, a run's path, text to show, a number,
- * a pickle and the state file. */
+ * a pickle, a record of W&B and the state file. */
 #include "base/number.h"
 #include "output/names.h"
 #include "reader/pickle.h"
+#include "reader/pytorch/weights.h"
 #include "reader/registry.h"
+#include "reader/wandb/record.h"
 #include "relay/message.h"
 #include "report/state_file.h"
 #include "watch.h"
@@ -93,6 +95,26 @@ static void as_pickle(struct mlt_str text) {
                             string.at + string.len <= text.at + text.len));
   }
   mlt_arena_release(pickle.arena);
+
+  struct mlt_saved_object object;
+  REQUIRE(mlt_saved_object_scan(text, &object) == 0);
+  REQUIRE(object.step == MLT_NO_STEP || object.step >= 0);
+  mlt_torch_judge_head(text);
+}
+
+static void as_wandb_record(struct mlt_str text) {
+  struct mlt_root root = {.fd = -1, .cursor_fd = -1};
+  struct mlt_observer observer = mlt_deaf_observer;
+  struct mlt_file_stat file_stat = {0};
+  struct mlt_reading reading = {.observer = &observer,
+                                .root = &root,
+                                .path = "run-a.wandb",
+                                .file_stat = &file_stat,
+                                .scratch = mlt_arena_create(64 << 20)};
+  double last_time = 0;
+  int status = mlt_wandb_read_record(&reading, text, 7, &last_time);
+  REQUIRE(status == 0 || (status == -EBADMSG && reading.why[0]));
+  mlt_arena_release(reading.scratch);
 }
 
 /* The state as we would write it, on the heap; NULL if it is refused. */
@@ -125,6 +147,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   as_text(text);
   as_number(text);
   as_pickle(text);
+  as_wandb_record(text);
   as_state_file(text);
   return 0;
 }

@@ -150,6 +150,7 @@ static int check_pickle(struct archive *archive, struct mlt_weights *weights) {
     status = mlt_saved_object_scan(after_header(bytes), &object);
   if (status < 0)
     return status;
+  weights->shows_no_weights = !object.has_weights;
   weights->is_data_set = object.is_whole && !object.has_weights;
   weights->has_lost_tensors = archive->storages < object.storages;
   if (weights->has_lost_tensors)
@@ -187,6 +188,7 @@ static int inspect_bare(struct archive *archive, struct mlt_weights *weights) {
     weights->completeness = MLT_COMPLETE_IF_QUIET;
     weights->step = object.step;
   }
+  weights->shows_no_weights = !object.has_weights;
   weights->is_data_set = object.is_whole && !object.has_weights;
   return 0;
 }

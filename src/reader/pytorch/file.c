@@ -9,8 +9,8 @@
 /* Settings may come before the first weight. */
 enum { LONG_HEAD_BYTES = 256 << 10 };
 
-static bool is_named_like_checkpoint(const struct mlt_entry *entry) {
-  return mlt_name_has_any(entry->name.at,
+static bool is_named_like_checkpoint(const char *name) {
+  return mlt_name_has_any(name,
                           MLT_WORDS("ckpt", "checkpoint", "model", "step",
                                     "epoch", "iter", "best", "last", "latest"));
 }
@@ -20,7 +20,7 @@ static bool has_torch_ending(const struct mlt_entry *entry) {
                                                   ".pth.tar", ".pyth")))
     return true;
   return mlt_name_ends_in_any(entry->name, MLT_WORDS(".bin", ".tar")) &&
-         is_named_like_checkpoint(entry);
+         is_named_like_checkpoint(entry->name.at);
 }
 
 static enum mlt_match match_torch(struct mlt_entry *entry) {
@@ -35,9 +35,12 @@ static enum mlt_match match_torch(struct mlt_entry *entry) {
   }
   if (kind != MLT_TORCH_CUT)
     return mlt_yes_if(kind == MLT_TORCH_MODEL);
-  if (is_named_like_checkpoint(entry))
+  if (is_named_like_checkpoint(entry->name.at))
     return MLT_MATCH_YES;
-  return head.len < LONG_HEAD_BYTES ? MLT_MATCH_LATER : MLT_MATCH_NO;
+  if (head.len < LONG_HEAD_BYTES)
+    return MLT_MATCH_LATER;
+  /* A large optimizer may come first. Only the whole pickle tells. */
+  return mlt_yes_if(!mlt_entry_is_one_of_many(entry));
 }
 
 static enum mlt_match match_safetensors(struct mlt_entry *entry) {
@@ -45,7 +48,7 @@ static enum mlt_match match_safetensors(struct mlt_entry *entry) {
       !mlt_name_ends_in_any(entry->name, MLT_WORDS(".safetensors")) ||
       mlt_folder_has_part(entry))
     return MLT_MATCH_NO;
-  if (is_named_like_checkpoint(entry))
+  if (is_named_like_checkpoint(entry->name.at))
     return MLT_MATCH_YES;
   struct mlt_str head = mlt_entry_head(entry);
   if (head.len == 0)
@@ -75,6 +78,8 @@ static int read_torch(struct mlt_reading *reading,
   (void)record;
   struct mlt_weights weights;
   int status = mlt_torch_inspect(reading, reading->path, &weights);
+  if (weights.shows_no_weights && !is_named_like_checkpoint(reading->name))
+    weights.is_data_set = true;
   if (status == 0)
     observe(reading, &weights);
   return status;
