@@ -70,8 +70,9 @@ static void add_sparkline(struct mlt_table *table,
   }
   char line[4 * SPARK_LEN] = "", *at = line;
   for (size_t i = 0; i < len; i++) {
-    double level = 7 * (means[i] - low) / (high - low);
-    at = stpcpy(at, levels[level >= 0 && level <= 7 ? lround(level) : 0]);
+    /* Halves, so that no difference overflows. A flat line gives NaN. */
+    double share = (means[i] / 2 - low / 2) / (high / 2 - low / 2);
+    at = stpcpy(at, levels[lround(7 * fmin(fmax(share, 0), 1))]);
   }
   mlt_table_add(table, NULL, "%s", line);
 }
@@ -110,6 +111,53 @@ static void add_note(struct mlt_table *table,
     mlt_table_add(table, NULL, "%s", "");
 }
 
+/* The run in a job's own directory, if its rows have no times and the job's
+ * steps come from event files below it, as with the Hugging Face Trainer. The
+ * two tell of one training, so they share a row. Else NULL. */
+static const struct mlt_run_summary *
+find_summing_run(const struct mlt_summary *job) {
+  if (!job->steps || job->steps->has_no_times)
+    return NULL;
+  const struct mlt_run_summary *own = NULL;
+  bool has_stepping_run = false;
+  MLT_EACH_RUN (run, job) {
+    if (strcmp(run->path, job->path) == 0)
+      own = run;
+    if (own && !own->steps->has_no_times)
+      return NULL;
+    if (run->steps == job->steps && run->has_own_steps)
+      has_stepping_run = true;
+  }
+  return has_stepping_run ? own : NULL;
+}
+
+/* Keeps one row for such a job: that of the run with its latest steps. */
+static void drop_repeated_rows(mlt_run_list *runs) {
+  size_t len = 0;
+  for (size_t i = 0; i < runs->len; i++) {
+    const struct mlt_run_summary *run = runs->at[i];
+    bool is_earlier_attempt =
+        run->steps == run->job->steps && !run->has_own_steps;
+    bool is_own = strcmp(run->path, run->job->path) == 0;
+    if (!(is_own || is_earlier_attempt) || !find_summing_run(run->job))
+      runs->at[len++] = run;
+  }
+  runs->len = len;
+}
+
+static void add_name(struct mlt_table *table,
+                     const struct mlt_run_summary *run) {
+  const struct mlt_run_summary *summing =
+      run->steps == run->job->steps ? find_summing_run(run->job) : NULL;
+  if (summing)
+    run = summing;
+  /* A long path would push the rest off a terminal; its series name is short.
+   */
+  bool is_long = isatty(STDOUT_FILENO) && strlen(run->path) > MAX_NAME &&
+                 strlen(run->name) < strlen(run->path);
+  mlt_table_add(table, NULL, "%s", is_long ? run->name : mlt_shown(run->path));
+}
+
 static void add_row(struct mlt_table *table,
                     const struct mlt_run_summary *run) {
   static const char *const colours[MLT_JOB_STATES] = {[MLT_JOB_RUNNING] = GREEN,
@@ -120,11 +168,7 @@ static void add_row(struct mlt_table *table,
   const struct mlt_series *loss = loss_of(run);
   const struct mlt_checkpoint *saved =
       job->checkpoints ? job->checkpoints->latest : NULL;
-  /* A long path would push the rest off a terminal; its series name is short.
-   */
-  bool is_long = isatty(STDOUT_FILENO) && strlen(run->path) > MAX_NAME &&
-                 strlen(run->name) < strlen(run->path);
-  mlt_table_add(table, NULL, "%s", is_long ? run->name : mlt_shown(run->path));
+  add_name(table, run);
   mlt_table_add(table, colours[job->state], "%s",
                 mlt_job_state_name(job->state));
   if (run->step == MLT_NO_STEP)
@@ -151,6 +195,7 @@ static void print_table(struct mlt_cli *cli, mlt_run_list runs) {
                                          "LOSS",      "TREND",  "NOTE"};
   struct mlt_table table = {.alignment = "llrrrrrll"};
   struct winsize screen;
+  drop_repeated_rows(&runs);
   size_t shown = runs.len;
   if (cli->options.watch && ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) == 0 &&
       screen.ws_row > 3)

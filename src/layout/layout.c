@@ -136,14 +136,22 @@ static struct mlt_dir *run_of_artifacts(struct mlt_dir *dir) {
   return NULL;
 }
 
+/* The directory itself, unless it has files of a run further up. */
+static struct mlt_dir *highest_run_of(struct mlt_dir *dir) {
+  for (size_t i = 0; i < dir->files.len; i++)
+    if (dir->files.at[i]->reader->levels_to_run)
+      return mlt_run_directory(dir->files.at[i]);
+  return dir;
+}
+
 struct mlt_dir *mlt_job_directory(struct mlt_dir *dir) {
-  if (!dir->is_run && !dir->has_checkpoints)
+  bool is_run = dir->is_run;
+  if (!is_run && !dir->has_checkpoints)
     return NULL;
+  dir = highest_run_of(dir);
   struct mlt_dir *job = run_of_artifacts(dir);
-  if (!job && dir->is_run)
-    job = job_of_run(mlt_run_directory(dir->files.at[0]));
-  else if (!job)
-    job = job_of_checkpoints(dir);
+  if (!job)
+    job = is_run ? job_of_run(dir) : job_of_checkpoints(dir);
   struct mlt_dir *home = mlt_tracker_home(job);
   struct mlt_dir *joined = home ? job_of_home(home) : NULL;
   return joined ? joined : job;

@@ -195,3 +195,18 @@ def test_watch_keeps_the_table_up_to_date(terminal, runs, background):
         job.log(step, loss=1)
         output = expect(f"job .*running.* {step} ")
     assert ("\033[H" in output) == terminal
+
+
+def test_a_hugging_face_job_with_its_event_files_is_one_row(mltrain):
+    (row,) = mltrain("runs", HF).stdout.splitlines()[1:]
+    runs = json.loads(mltrain("runs", "--json", HF).stdout)
+    last_attempt = max(runs, key=lambda run: run["run"])
+    assert len(runs) == 3 and row.split()[:3] == [".", "quiet", str(last_attempt["step"])]
+
+
+def test_the_highest_point_of_a_trend_is_drawn_highest(runs, mltrain):
+    for job in range(1, 41):  # for some of these, 7 * x / x is a little over 7
+        events = EventFile(runs / str(job))
+        events.append(b"".join(scalar("loss", step, job / 7 / step) for step in range(1, 300)))
+    rows = mltrain("runs", runs, env={"LC_ALL": "C"}).stdout.splitlines()[1:]
+    assert len(rows) == 40 and all("#" in row for row in rows)

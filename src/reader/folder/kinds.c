@@ -4,6 +4,7 @@
 #include "reader/pytorch/weights.h"
 
 #include <fnmatch.h>
+#include <math.h>
 
 #define ORBAX_DRAFT ".orbax-checkpoint-tmp"
 #define MEGATRON_POINTER "latest_checkpointed_iteration.txt"
@@ -35,9 +36,27 @@ static int visit_orbax(void *context, const struct mlt_json_item *item) {
   return mlt_keep_metric(metrics->arena, &metrics->list, item->path, item);
 }
 
+static int visit_orbax_time(void *time, const struct mlt_json_item *item) {
+  double seconds = mlt_json_number(item) / 1e9;
+  if (mlt_str_is(item->path, "commit_timestamp_nsecs") && seconds > 0 &&
+      isfinite(seconds))
+    *(double *)time = seconds;
+  return 0;
+}
+
+/* A file that does not parse merely tells nothing. */
+static int walk_file(const struct mlt_folder *folder, const char *name,
+                     mlt_json_visitor *visit, void *context) {
+  struct mlt_str text;
+  int status = load(folder, name, &text);
+  if (status == 0 && text.len)
+    status = mlt_walk_document(folder->reading, text, visit, context);
+  return status == -EBADMSG ? 0 : status;
+}
+
 static int inspect_orbax(struct mlt_folder *folder) {
   struct mlt_checkpoint_info *info = folder->info;
-  struct mlt_str name = mlt_str(folder->name), text;
+  struct mlt_str name = mlt_str(folder->name);
   const char *suffix = strstr(folder->name, ORBAX_DRAFT);
   if (suffix)
     name.len = (size_t)(suffix - name.at);
@@ -46,14 +65,13 @@ static int inspect_orbax(struct mlt_folder *folder) {
     return 0;
   info->completeness = MLT_COMPLETE;
   struct orbax_metrics metrics = {.arena = folder->reading->scratch};
-  int status = load(folder, "metrics/metrics", &text);
-  if (status == 0 && text.len)
-    status = mlt_walk_document(folder->reading, text, visit_orbax, &metrics);
-  if (status == 0) {
-    info->metrics = metrics.list.at;
-    info->metric_count = metrics.list.len;
-  }
-  return status == -EBADMSG ? 0 : status;
+  int status = walk_file(folder, "metrics/metrics", visit_orbax, &metrics);
+  info->metrics = metrics.list.at;
+  info->metric_count = metrics.list.len;
+  if (status < 0)
+    return status;
+  return walk_file(folder, "_CHECKPOINT_METADATA", visit_orbax_time,
+                   &info->time);
 }
 
 /* Megatron-LM writes the number of the last whole one beside the folders. */
