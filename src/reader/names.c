@@ -6,6 +6,9 @@
 #define DIGITS "0123456789"
 
 static bool is_word(struct mlt_str name, const char *word) {
+  /* This runs for every name in a scan, and mostly ends at the first letter. */
+  if (name.len == 0 || (name.at[0] | ' ') != (word[0] | ' '))
+    return false;
   return name.len == strlen(word) && !strncasecmp(name.at, word, name.len);
 }
 

@@ -120,6 +120,12 @@ def test_a_folder_of_any_name_is_one_checkpoint_of_its_run(runs, export, source,
     assert found.saves == {name: (step, True)} and set(found.runs) == {"."}
 
 
+def test_a_folder_with_a_temporary_name_is_not_listed(runs, export):
+    for name in "step_5", "step_6.tmp", ".step_7":
+        copy("saved-sharded/step_1000", runs / name)
+    assert export(runs).saves == {"step_5": (5, True)}
+
+
 def test_deepspeed_beyond_the_latest_tag_is_not_whole(runs, export):
     copy("saved-deepspeed/global_step50", runs / "warm")
     copy("saved-deepspeed/global_step100", runs / "hot")

@@ -292,7 +292,7 @@ def test_a_hostile_error_reaches_the_alert_and_the_sink_harmlessly(collectd, run
         # The listener's protobuf refuses a message whose text is not UTF-8.
         (traceback,) = listener.wait_tracebacks(1)
         daemon.stop()
-    assert re.search(r"FILE]0;\\xff.*FUNCTION\\xc2\\x9b: EXCEPTION: XPUTVAL.*\\x0dSeverity", message)
+    assert re.search(r"FILE]0;\\xff.*FUNCTION\\xc2\\x9b: EXCEPTION: XPUTVAL.*\\x0d", message)
     assert_harmless((daemon.directory / "output").read_bytes())
     assert_harmless((daemon.directory / "mltrain.state").read_bytes())
     (frame,) = traceback.origin

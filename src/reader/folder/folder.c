@@ -166,8 +166,16 @@ static bool has_accelerate_state(const struct mlt_entry *entry) {
          mlt_entry_has_sibling(entry, "random_states_0.pkl");
 }
 
+/* Scripts save under such a name, and rename the folder when it is whole. */
+static bool is_in_draft(const struct mlt_entry *entry) {
+  struct mlt_str folder = mlt_str_base(mlt_str(entry->directory));
+  return mlt_str_starts(folder, ".") || mlt_str_ends(folder, ".tmp");
+}
+
 bool mlt_folder_has_part(const struct mlt_entry *entry) {
   const char *name = entry->name.at;
+  if (is_in_draft(entry))
+    return true;
   if (is_lone_model(entry->name))
     return is_trainer_export(entry) || has_accelerate_state(entry) ||
            mlt_entry_has_sibling(entry, "config.json") ||
@@ -197,7 +205,7 @@ static enum mlt_match match_marker(struct mlt_entry *entry) {
     entry->why_left = "the Trainer's export, from which no job can resume";
     return MLT_MATCH_NO;
   }
-  if (!mlt_folder_has_part(entry))
+  if (is_in_draft(entry) || !mlt_folder_has_part(entry))
     return MLT_MATCH_NO;
   entry->why_left = "part of a checkpoint";
   return mlt_yes_if(is_first_of_marker(entry));

@@ -176,7 +176,7 @@ static int inspect_deepspeed(struct mlt_folder *folder) {
 static int inspect_sharded(struct mlt_folder *folder) {
   const struct mlt_listed_name *index = mlt_folder_find(folder, "*.index.json");
   struct mlt_str text;
-  mlt_shard_names shards;
+  mlt_shard_names shards = {0};
   if (!index)
     return 0;
   int status = load(folder, index->name, &text);

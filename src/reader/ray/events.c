@@ -43,9 +43,9 @@ static struct first_events look_at(struct mlt_str head) {
 /* Ray writes with tensorboardX, which puts no pid in a name. */
 static bool may_be_rays(struct mlt_entry *entry) {
   return entry->type == MLT_REGULAR &&
-         mlt_events_match(entry) == MLT_MATCH_YES &&
          (mlt_entry_has_sibling(entry, "result.json") ||
           mlt_entry_has_sibling(entry, "params.json")) &&
+         mlt_events_match(entry) == MLT_MATCH_YES &&
          !mlt_events_writer(entry->name).pid;
 }
 
