@@ -107,7 +107,7 @@ test_libs = libtest.la libcore.la $(CHECK_LIBS)
 
 libtest_la_SOURCES = \
 	tests/unit/support.c tests/unit/support.h \
-	tests/unit/world.c tests/unit/world.h
+	tests/unit/world.c tests/unit/world.h tests/unit/world_processes.c
 libtest_la_CPPFLAGS = $(test_cppflags)
 
 test_core_SOURCES = tests/unit/main.c

@@ -9,11 +9,12 @@
 
 /* How well a whole Directory is being watched. */
 struct mlt_directory_summary {
-  double hung_s;    /* for which the poll has not moved */
-  double blocked_s; /* for which collectd has taken none of our values */
-  bool has_polled;  /* since the last check */
-  size_t hidden;    /* files and directories that we should see and cannot */
-  double hidden_s;  /* for which there have been any */
+  const char *obstacle; /* why it is not read at all, or NULL */
+  double hung_s;        /* for which the poll has not moved */
+  double blocked_s;     /* for which collectd has taken none of our values */
+  bool has_polled;      /* since the last check */
+  size_t hidden;   /* files and directories that we should see and cannot */
+  double hidden_s; /* for which there have been any */
   const char *hidden_example;
 };
 

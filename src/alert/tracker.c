@@ -70,6 +70,24 @@ static void choose_name(struct mlt_alert_set *set,
     mlt_directory_name(set->run, subject->config);
 }
 
+static void describe_job(const struct mlt_summary *job,
+                         struct mlt_alert *alert) {
+  alert->path = job->alert_run_path;
+  alert->host = job->writer.host;
+  alert->owner = job->writer.owner;
+  alert->pid = job->writer.pid;
+  alert->step = job->step;
+  alert->job_id = job->writer.job_id;
+  alert->container = job->writer.container;
+  alert->reason = job->ending.reason ? job->ending.reason : "";
+  alert->exit_code = job->ending.exit_code;
+  alert->signal = job->ending.signal;
+  /* The rank at fault, or else the writer's. */
+  alert->rank = MLT_MAX(job->ending.rank, job->stack.odd_rank);
+  if (alert->rank < 0)
+    alert->rank = job->writer.rank;
+}
+
 static void send(struct mlt_alert_set *set, const struct mlt_output *output,
                  const struct subject *subject, enum mlt_alert_kind kind,
                  enum mlt_severity severity, const char *text) {
@@ -88,15 +106,14 @@ static void send(struct mlt_alert_set *set, const struct mlt_output *output,
       .path = subject->directory ? "" : NULL,
       .host = "",
       .owner = -1,
-      .step = MLT_NO_STEP};
-  const struct mlt_summary *job = subject->job;
-  if (job) {
-    alert.path = job->alert_run_path;
-    alert.host = job->writer.host;
-    alert.owner = job->writer.owner;
-    alert.pid = job->writer.pid;
-    alert.step = job->step;
-  }
+      .step = MLT_NO_STEP,
+      .job_id = "",
+      .container = "",
+      .reason = "",
+      .rank = -1,
+      .exit_code = -1};
+  if (subject->job)
+    describe_job(subject->job, &alert);
   if (output->alert)
     output->alert(output->context, &alert);
 }

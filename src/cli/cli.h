@@ -3,6 +3,7 @@
 #define MLT_CLI_H
 #include "base/number.h"
 #include "engine/engine.h"
+#include "host/direct.h"
 
 #include <stdio.h>
 
@@ -18,6 +19,8 @@ struct mlt_cli {
   struct mlt_options options;
   struct mlt_config config;
   struct mlt_output output; /* its context is this struct */
+  struct mlt_direct_processes direct_processes;
+  struct mlt_processes processes;
   struct mlt_engine *engine;
   void *command; /* the command's own */
   size_t warnings;

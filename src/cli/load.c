@@ -61,8 +61,11 @@ int mlt_load(struct mlt_cli *cli) {
   cli->shows_progress =
       isatty(STDERR_FILENO) &&
       !(isatty(STDOUT_FILENO) && (cli->output.value || cli->config.all_points));
-  if (!cli->engine && !(cli->engine = mlt_engine_create(
-                            &cli->config, &cli->output, mlt_process_life)))
+  if (!cli->engine) {
+    cli->processes = mlt_processes_direct(&cli->direct_processes);
+    cli->engine = mlt_engine_create(&cli->config, &cli->output, &cli->processes);
+  }
+  if (!cli->engine)
     return mlt_complain(cli, "out of memory");
   mlt_engine_scan(cli->engine, mlt_now());
   int error = mlt_engine_health(cli->engine).root_error;

@@ -88,14 +88,14 @@ static void add_note(struct mlt_table *table,
   const struct mlt_summary *job = run->job;
   const struct mlt_slowdown *slowdown = &run->steps->slowdown;
   const struct mlt_stack_frame *frame =
-      job->stack ? mlt_traceback_user_frame(job->stack) : NULL;
+      job->stack.traceback ? mlt_traceback_user_frame(job->stack.traceback) : NULL;
   if (job->state == MLT_JOB_STALLED && frame)
     mlt_table_add(table, RED, "pid %" PRId64 " at %s:%d", job->writer.pid,
                   mlt_str_base(mlt_str(frame->file)).at, frame->line);
   else if (job->state == MLT_JOB_STALLED)
     mlt_table_add(table, RED, "pid %" PRId64 " is alive", job->writer.pid);
-  else if (job->exception)
-    mlt_table_add(table, RED, "%.60s", job->exception->exception);
+  else if (job->ending.exception)
+    mlt_table_add(table, RED, "%.60s", job->ending.exception->exception);
   else if (run->nonfinite)
     mlt_table_add(table, is_troubled(run) ? YELLOW : NULL,
                   "%" PRIu64 " NaN or Inf", run->nonfinite);

@@ -15,7 +15,7 @@ enum { MLT_MAX_COUNT = 100, MLT_ALERT_NAME_SIZE = 16 };
 /* One <Alert> block. */
 struct mlt_alert_settings {
   bool enabled;
-  double after_s, factor;
+  double after_s, idle_after_s, factor;
   size_t count;
   bool takes_tags; /* it has the option below */
   mlt_patterns ignored_tags;

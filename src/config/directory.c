@@ -105,6 +105,7 @@ void mlt_config_clear(struct mlt_config *config) {
     free(config->other_instances.at[i]);
   mlt_patterns_clear(&config->tags);
   mlt_patterns_clear(&config->runs);
+  mlt_patterns_clear(&config->commands);
   for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++)
     mlt_patterns_clear(&config->alerts[kind].ignored_tags);
   free(config->samplers.at);

@@ -45,7 +45,7 @@ struct mlt_config {
   double patience_s;
   bool all_points, follow_symlinks, local_only, ignore_selected;
   size_t shard, shards; /* from 1; 0 of 0 is everything */
-  mlt_patterns tags, runs;
+  mlt_patterns tags, runs, commands;
   MLT_ARRAY(struct mlt_best_metric) best_metrics;
   MLT_ARRAY(struct mlt_sampler_config) samplers;
   struct mlt_alert_settings alerts[MLT_ALERTS];

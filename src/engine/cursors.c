@@ -14,6 +14,7 @@ struct mlt_dir_state *mlt_dir_state_of(struct mlt_dir *dir) {
 
 void mlt_stream_skip_past(struct mlt_stream *stream, double new_after) {
   stream->newness.predates_watch = true;
+  stream->newness.old_size = 0;
   stream->newness.new_after = isnan(new_after) ? INFINITY : new_after;
 }
 

@@ -9,10 +9,10 @@
 
 struct mlt_engine;
 
-/* The arguments outlive the engine. Returns NULL if memory ran out. */
+/* The arguments outlive the engine, and `processes` may be NULL. Returns NULL if memory ran out. */
 struct mlt_engine *mlt_engine_create(const struct mlt_config *config,
                                      const struct mlt_output *output,
-                                     mlt_process_probe *probe);
+                                     const struct mlt_processes *processes);
 /* Open alerts stay open: the state file has them. */
 void mlt_engine_free(struct mlt_engine *engine);
 

@@ -3,8 +3,6 @@
 #include "engine/private.h"
 #include "layout/layout.h"
 
-#include <math.h>
-
 static void set_experiment(struct mlt_engine *engine,
                            struct mlt_dir_state *state,
                            struct mlt_file_cursor *experiment) {
@@ -69,17 +67,28 @@ struct mlt_tree_listener mlt_tree_listener_for(struct mlt_engine *engine) {
                                     on_dir_leaving,  on_dir_removed};
 }
 
+static void move_to_job(struct mlt_engine *engine, struct mlt_dir *dir,
+                        struct mlt_dir *job_dir) {
+  if (mlt_config_ignores_run(engine->context.config, dir->path, job_dir->path)) {
+    mlt_slot_leave(engine, dir);
+    mlt_explain(&engine->context, dir->path,
+                "left: Run and IgnoreSelected exclude it");
+    return;
+  }
+  /* A job's directory may turn out to lie higher up, when its first checkpoint comes. Its open alerts go with it. */
+  struct mlt_alert_set open = {0};
+  if (dir->state->slot && dir->state->slot->members.len == 1)
+    mlt_move_alerts(&open, &dir->state->slot->alerts);
+  mlt_slot_leave(engine, dir);
+  mlt_slot_join(engine, dir, job_dir);
+  if (dir->state->slot)
+    mlt_move_alerts(&dir->state->slot->alerts, &open);
+}
+
 static void place(struct mlt_engine *engine, struct mlt_dir *dir) {
   struct mlt_dir *job_dir = mlt_job_directory(dir);
-  if (job_dir && !(dir->state->slot && dir->state->slot->dir == job_dir)) {
-    mlt_slot_leave(engine, dir);
-    if (mlt_config_ignores_run(engine->context.config, dir->path,
-                               job_dir->path))
-      mlt_explain(&engine->context, dir->path,
-                  "left: Run and IgnoreSelected exclude it");
-    else
-      mlt_slot_join(engine, dir, job_dir);
-  }
+  if (job_dir && !(dir->state->slot && dir->state->slot->dir == job_dir))
+    move_to_job(engine, dir, job_dir);
   for (size_t i = 0; i < dir->children.len; i++)
     place(engine, dir->children.at[i]);
 }
@@ -94,47 +103,6 @@ static int by_reading_order(const void *a, const void *b) {
   if (!order)
     order = strcmp(x->name, y->name);
   return order ? order : strcmp(x->path, y->path);
-}
-
-/* The host of a job is the one that opened its newest file. */
-static struct mlt_str host_of(const struct mlt_job_slot *slot) {
-  struct mlt_writer newest = {mlt_str(""), 0, NAN};
-  for (size_t i = 0; i < slot->files.len; i++) {
-    struct mlt_writer writer = mlt_file_writer(slot->files.at[i]->file);
-    if (writer.host.len && (isnan(newest.since) || writer.since > newest.since))
-      newest = writer;
-  }
-  return newest.host;
-}
-
-static bool is_our_shard(const struct mlt_config *config, const char *path) {
-  /* FNV's high bits hardly depend on the last byte, nor its low bits on much.
-   */
-  uint64_t hash = mlt_hash_text(MLT_HASH_START, path);
-  uint64_t mixed = (hash ^ hash >> 29) * UINT64_C(0x9E3779B97F4A7C15) >> 32;
-  return mixed % config->shards == config->shard - 1;
-}
-
-static bool is_ours(const struct mlt_config *config,
-                    const struct mlt_job_slot *slot) {
-  struct mlt_str host = config->local_only ? host_of(slot) : mlt_str("");
-  if (host.len)
-    return mlt_config_is_local(config, host);
-  return config->shards ? is_our_shard(config, slot->dir->path)
-                        : !config->local_only;
-}
-
-static void give_away(struct mlt_engine *engine, struct mlt_job_slot *slot) {
-  mlt_explain(&engine->context, slot->dir->path,
-              "left: LocalOnly or Shard gives it to another");
-  mlt_slot_unload(engine, slot, "the job has moved to another collector");
-  mlt_slot_set_phase(slot, MLT_SLOT_ELSEWHERE);
-  /* Should it come back, what was written meanwhile was another's to judge. */
-  for (size_t i = 0; i < slot->files.len; i++) {
-    struct mlt_stream *stream = &slot->files.at[i]->stream;
-    mlt_stream_skip_past(stream, INFINITY);
-    stream->newness.checked = (struct mlt_position){0};
-  }
 }
 
 static bool gather_files(struct mlt_job_slot *slot) {
@@ -164,12 +132,8 @@ static void gather(struct mlt_engine *engine, struct mlt_job_slot *slot) {
   }
   slot->needs_gathering = false;
   slot->has_new_files = true;
-  if (!is_ours(engine->context.config, slot))
-    give_away(engine, slot);
-  else if (slot->phase == MLT_SLOT_ELSEWHERE)
-    mlt_slot_set_phase(slot, MLT_SLOT_UNLOADED);
-  else
-    mlt_slot_set_phase(slot, slot->phase); /* for its new members */
+  mlt_slot_set_phase(slot, slot->phase); /* for its new members */
+  mlt_slot_choose_collector(engine, slot, true);
 }
 
 void mlt_group(struct mlt_engine *engine) {

@@ -45,6 +45,7 @@ void mlt_slot_dissolve(struct mlt_engine *engine, struct mlt_job_slot *slot) {
   if (engine->tree.root_error)
     mlt_remember_alerts(engine, slot);
   mlt_slot_unload(engine, slot, "the run is gone");
+  mlt_slot_end_search(engine, slot);
   mlt_slot_set_phase(slot, MLT_SLOT_UNLOADED);
   for (size_t i = 0; i < slot->members.len; i++)
     slot->members.at[i]->state->slot = NULL;
@@ -99,10 +100,25 @@ void mlt_slot_join(struct mlt_engine *engine, struct mlt_dir *dir,
   mlt_lacks_memory(&engine->context, dir->path);
 }
 
+/* A job that saves each step to a directory of its own prunes them all the time, and need not be read again for that. False if this one held more. */
+static bool drop_checkpoints(const struct mlt_engine *engine, struct mlt_job_slot *slot, struct mlt_dir *dir) {
+  if (!slot->job || slot->members.len == 1 || dir->state->history)
+    return false;
+  for (size_t i = 0; i < dir->files.len; i++)
+    if (dir->files.at[i]->reader->purpose != MLT_PURPOSE_CHECKPOINT)
+      return false;
+  for (size_t i = 0; i < dir->files.len; i++)
+    if (dir->files.at[i]->cursor->stream.input)
+      mlt_input_free(dir->files.at[i]->cursor->stream.input);
+  mlt_dir_unload(engine, dir);
+  return mlt_job_forget_directory(slot->job, dir->path);
+}
+
 void mlt_slot_leave(struct mlt_engine *engine, struct mlt_dir *dir) {
   struct mlt_job_slot *slot = dir->state ? dir->state->slot : NULL;
   if (!slot)
     return;
+  if (!drop_checkpoints(engine, slot, dir))
   mlt_slot_unload(engine, slot,
                   slot->members.len > 1 ? NULL : "the run is gone");
   size_t i = 0;

@@ -3,15 +3,17 @@
 
 #include <errno.h>
 #include <math.h>
+#include <stdio.h>
+#include <unistd.h>
 
 struct mlt_engine *mlt_engine_create(const struct mlt_config *config,
                                      const struct mlt_output *output,
-                                     mlt_process_probe *probe) {
+                                     const struct mlt_processes *processes) {
   struct mlt_engine *engine = calloc(1, sizeof *engine);
   if (!engine)
     return NULL;
   engine->context = (struct mlt_context){.config = config, .output = output};
-  engine->jobs = (struct mlt_jobs){.context = &engine->context, .probe = probe};
+  engine->jobs = (struct mlt_jobs){.context = &engine->context, .processes = processes};
   engine->checked_time = engine->behind_since = NAN;
   engine->visible_since = -INFINITY;
   if (mlt_tree_init(&engine->tree, &engine->context,
@@ -26,6 +28,7 @@ void mlt_engine_free(struct mlt_engine *engine) {
     return;
   engine->is_closing = true;
   mlt_tree_clear(&engine->tree);
+  mlt_jobs_clear(&engine->jobs);
   MLT_CLEAR(engine->absent_files, free);
   MLT_CLEAR(engine->restored_jobs, free);
   free(engine);
@@ -46,6 +49,14 @@ void mlt_engine_note_hang(struct mlt_engine *engine) {
   engine->was_hung = true;
 }
 
+/* Unlike realpath, this needs no right to the directories above the root. */
+static char *absolute_path_of(const struct mlt_root *root) {
+  char link[64], path[PATH_MAX];
+  snprintf(link, sizeof link, "/proc/self/fd/%d", root->fd);
+  ssize_t len = readlink(link, path, sizeof path);
+  return len > 0 ? mlt_str_dup((struct mlt_str){path, (size_t)len}) : NULL;
+}
+
 void mlt_engine_scan(struct mlt_engine *engine, struct mlt_time now) {
   struct mlt_tree *tree = &engine->tree;
   bool is_first = tree->poll == 0;
@@ -63,6 +74,8 @@ void mlt_engine_scan(struct mlt_engine *engine, struct mlt_time now) {
   else if (is_there && !is_first)
     advance_watch_clock(engine, spacing_s);
   if (is_there) {
+    if (!engine->jobs.root)
+      engine->jobs.root = absolute_path_of(&tree->root);
     if (engine->needs_grouping)
       mlt_group(engine);
     MLT_EACH_SLOT (slot, engine)
@@ -76,6 +89,7 @@ void mlt_engine_scan(struct mlt_engine *engine, struct mlt_time now) {
     engine->has_looked = false;
   engine->next_experiment = is_there ? engine->experiments : NULL;
   engine->next_to_check = engine->slots;
+  engine->has_asked_processes = false;
 }
 
 static enum mlt_visibility visibility_of(const struct mlt_engine *engine,
@@ -91,9 +105,7 @@ static enum mlt_visibility visibility_of(const struct mlt_engine *engine,
 static bool check_job(struct mlt_engine *engine, struct mlt_job_slot *slot) {
   const struct mlt_output *output = engine->context.output;
   struct mlt_job_poll poll = {.visibility = visibility_of(engine, slot),
-                              .watch_clock = engine->watch_clock,
-                              .has_open_alerts =
-                                  mlt_alert_set_has_open(&slot->alerts)};
+                              .watch_clock = engine->watch_clock};
   slot->summary = mlt_job_summarize(slot->job, &poll);
   bool has_sent = mlt_alerts_check_job(&slot->alerts, output, slot->summary);
   mlt_job_end_poll(slot->job,
@@ -106,11 +118,21 @@ static bool check_job(struct mlt_engine *engine, struct mlt_job_slot *slot) {
     has_sent = true;
   mlt_slot_unload(engine, slot, "the run is retired");
   mlt_slot_set_phase(slot, MLT_SLOT_RETIRED);
+  slot->known_process = (struct mlt_known_process){0};
   return has_sent;
+}
+
+static void ask_processes(struct mlt_engine *engine) {
+  MLT_EACH_SLOT (slot, engine)
+    if (slot->phase == MLT_SLOT_LIVE)
+      mlt_job_ask_processes(slot->job);
+  engine->has_asked_processes = true;
 }
 
 bool mlt_engine_check(struct mlt_engine *engine) {
   engine->context.now = engine->scanned;
+  if (!engine->has_asked_processes)
+ ask_processes(engine);
   while (mlt_proceed(&engine->context)) {
     struct mlt_job_slot *slot = engine->next_to_check;
     if (!slot) {

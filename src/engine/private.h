@@ -85,6 +85,15 @@ struct mlt_job_slot {
   double visible_since; /* monotonic; -INFINITY if it was there at our start */
   bool has_backlog, has_undelivered, is_hidden, was_retired;
   int error;
+
+  struct mlt_known_process known_process;
+  struct mlt_process_watch *search; /* for its writer, while it is not loaded */
+  bool wants_search;
+
+  /* With LocalOnly. */
+  uint64_t host; /* a hash of the one that its files name */
+  bool has_several_hosts;
+  bool is_written_here; /* whatever the names say */
 };
 
 /* The positions of a file that is gone, or not yet found: it may come back. */
@@ -101,6 +110,7 @@ struct mlt_restored_job {
   UT_hash_handle hh;
   char name[MLT_NAME_SIZE];
   struct mlt_alert_set alerts;
+  struct mlt_known_process known_process;
   double since; /* on the watch clock */
 };
 
@@ -109,7 +119,7 @@ struct mlt_engine {
   struct mlt_tree tree;
   struct mlt_jobs jobs;
   struct mlt_job_slot *slots;
-  size_t loaded;
+  size_t loaded, searches;
   bool needs_grouping;
   bool has_looked; /* so a file that appears from now on is new */
   bool is_closing;
@@ -125,7 +135,7 @@ struct mlt_engine {
   struct mlt_turns to_read, to_deliver;
   struct mlt_dir_state *experiments, *next_experiment;
   struct mlt_job_slot *next_to_check, *next_to_report;
-  bool is_reporting;
+  bool has_asked_processes, is_reporting;
   struct mlt_point_queue points;
   double behind_since; /* monotonic; NaN while delivery keeps up */
   bool has_logged_behind;
@@ -151,6 +161,7 @@ static inline bool mlt_turns_are_waiting(const struct mlt_turns *turns) {
 void mlt_remember_positions(struct mlt_engine *engine,
                             const struct mlt_stream *stream);
 void mlt_recall_positions(struct mlt_engine *engine, struct mlt_stream *stream);
+void mlt_move_alerts(struct mlt_alert_set *to, struct mlt_alert_set *from);
 /* Takes the open alerts out of the slot. */
 void mlt_remember_alerts(struct mlt_engine *engine, struct mlt_job_slot *slot);
 /* True if the last collectd left something unfinished about this job. */
@@ -188,6 +199,27 @@ void mlt_slot_unload(struct mlt_engine *engine, struct mlt_job_slot *slot,
 struct mlt_tree_listener mlt_tree_listener_for(struct mlt_engine *engine);
 /* Gives each directory to its job, and each job to its collector. */
 void mlt_group(struct mlt_engine *engine);
+
+/* collectors.c */
+static inline uint64_t mlt_hash_of_host(struct mlt_str host) {
+  return mlt_hash(MLT_HASH_START, host.at, host.len);
+}
+/* Takes the job, or leaves it to another collector. */
+void mlt_slot_choose_collector(struct mlt_engine *engine,
+                               struct mlt_job_slot *slot, bool has_new_files);
+/* In each scan: does that again if the job's writer may have changed. */
+void mlt_slot_review_collector(struct mlt_engine *engine,
+                               struct mlt_job_slot *slot);
+
+/* search.c */
+enum mlt_search_result { MLT_SEARCH_GOES_ON, MLT_SEARCH_FOUND, MLT_SEARCH_FAILED };
+/* Begins a search if the slot wants one, and asks how it stands. */
+enum mlt_search_result mlt_slot_search(struct mlt_engine *engine,
+                                       struct mlt_job_slot *slot);
+void mlt_slot_end_search(struct mlt_engine *engine, struct mlt_job_slot *slot);
+/* One of its files names a process on this host, which may be alive. */
+bool mlt_slot_names_live_writer(const struct mlt_engine *engine,
+                                const struct mlt_job_slot *slot);
 
 /* watch.c */
 /* Loads or retires the job if that is due, and queues it if it has news. */

@@ -15,8 +15,8 @@ static bool attach(struct mlt_job_slot *slot, const struct mlt_file *file,
   if (stream->input)
     return true;
   struct mlt_input_info info = {.reader = file->reader,
-                                .name = file->name,
-                                .run_path = file->dir->path,
+                                .path = stream == &file->cursor->stream ? file->path : NULL,
+                                .run_path = mlt_run_directory(file)->path,
                                 .is_attempt = file->dir != slot->dir &&
                                               mlt_dir_is_attempt(file->dir),
                                 .newness = &stream->newness};
@@ -47,6 +47,7 @@ static void read_input(struct mlt_engine *engine, struct mlt_job_slot *slot,
   }
   struct mlt_observer *observer =
       mlt_input_begin(stream->input, &file->file_stat);
+  bool had_failed = file->error; /* which also held up its delivery */
   enum mlt_read_result result =
       mlt_read_file(engine, cursor, observer, history_observer, budget);
   if (result == MLT_READ_REBUILD) {
@@ -56,7 +57,8 @@ static void read_input(struct mlt_engine *engine, struct mlt_job_slot *slot,
   bool is_at_end = result == MLT_READ_TO_END || result == MLT_READ_WAITING;
   struct mlt_input_result found =
       mlt_input_end(stream->input, &file->file_stat, is_at_end);
-  if (found.has_points)
+  if (found.has_points ||
+ (had_failed && !file->error && stream->newness.checked.identity))
     note_points(engine, slot, cursor);
   if (history &&
       mlt_input_end(history->input, &file->file_stat, true).has_points)

@@ -72,7 +72,7 @@ static struct mlt_restored_job *restored_job(struct mlt_engine *engine,
   return NULL;
 }
 
-static void move_alerts(struct mlt_alert_set *to, struct mlt_alert_set *from) {
+void mlt_move_alerts(struct mlt_alert_set *to, struct mlt_alert_set *from) {
   for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++) {
     if (!from->open[kind])
       continue;
@@ -82,13 +82,15 @@ static void move_alerts(struct mlt_alert_set *to, struct mlt_alert_set *from) {
 }
 
 void mlt_remember_alerts(struct mlt_engine *engine, struct mlt_job_slot *slot) {
-  if (!mlt_alert_set_has_open(&slot->alerts))
+  if (!mlt_alert_set_has_open(&slot->alerts) && !slot->known_process.pid)
     return;
   char name[MLT_NAME_SIZE];
   mlt_run_name(name, engine->context.config, slot->dir->path);
   struct mlt_restored_job *job = restored_job(engine, name);
-  if (job)
-    move_alerts(&job->alerts, &slot->alerts);
+  if (!job)
+    return;
+  mlt_move_alerts(&job->alerts, &slot->alerts);
+  job->known_process = slot->known_process;
 }
 
 bool mlt_recall_alerts(struct mlt_engine *engine, struct mlt_job_slot *slot) {
@@ -100,7 +102,8 @@ bool mlt_recall_alerts(struct mlt_engine *engine, struct mlt_job_slot *slot) {
   HASH_FIND_STR(engine->restored_jobs, name, restored);
   if (!restored)
     return false;
-  move_alerts(&slot->alerts, &restored->alerts);
+  mlt_move_alerts(&slot->alerts, &restored->alerts);
+  slot->known_process = restored->known_process;
   HASH_DEL(engine->restored_jobs, restored);
   free(restored);
   return true;
@@ -146,11 +149,21 @@ static bool restore_positions(struct mlt_engine *engine,
   return !engine->context.has_logged_memory;
 }
 
+static bool restore_processes(struct mlt_engine *engine, const struct mlt_saved_state *saved) {
+  for (size_t i = 0; i < saved->processes.len; i++) {
+    struct mlt_restored_job *job = restored_job(engine, saved->processes.at[i].job);
+    if (!job)
+      return false;
+    job->known_process = saved->processes.at[i].process;
+  }
+  return true;
+}
+
 bool mlt_engine_restore(struct mlt_engine *engine,
                         const struct mlt_saved_state *saved, bool own) {
   if (own && saved->time > 0)
     engine->checked_time = saved->time;
-  if (own && !restore_positions(engine, saved))
+  if (own && !(restore_positions(engine, saved) && restore_processes(engine, saved)))
     return false;
   for (size_t i = 0; i < saved->open.len; i++) {
     const struct mlt_open_alert *open = &saved->open.at[i];
@@ -203,15 +216,15 @@ bool mlt_engine_save(const struct mlt_engine *engine,
                      struct mlt_saved_state *saved) {
   saved->time = fmax(engine->checked_time, 0);
   MLT_EACH_SLOT (slot, engine) {
-    if (!mlt_alert_set_has_open(&slot->alerts))
+    if (!mlt_alert_set_has_open(&slot->alerts) && !slot->known_process.pid)
       continue;
     char name[MLT_NAME_SIZE];
     mlt_run_name(name, engine->context.config, slot->dir->path);
-    if (!mlt_saved_state_add_alerts(saved, name, &slot->alerts))
+    if (!mlt_saved_state_add_job(saved, name, &slot->alerts, &slot->known_process))
       return false;
   }
   MLT_EACH (job, engine->restored_jobs)
-    if (!mlt_saved_state_add_alerts(saved, job->name, &job->alerts))
+    if (!mlt_saved_state_add_job(saved, job->name, &job->alerts, &job->known_process))
       return false;
   MLT_EACH (file, engine->absent_files)
     if (!save_position(&saved->delivered, file->key, &file->delivered) ||

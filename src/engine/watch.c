@@ -59,17 +59,12 @@ static bool is_sign_of_life(const struct mlt_file *file,
          file->file_stat.size != old->size;
 }
 
-/* A process that has hung since before we looked is hanging now. */
-static bool may_have_live_writer(const struct mlt_engine *engine,
-                                 const struct mlt_file *file) {
-  struct mlt_writer writer = mlt_file_writer(file);
-  if (!writer.pid || !mlt_config_is_local(engine->context.config, writer.host))
-    return false;
-  double age_s =
-      engine->context.now.wall - fmin(writer.since, file->file_stat.modified);
-  enum mlt_writer_life life =
-      engine->jobs.probe(writer.pid, file->file_stat.owner, age_s);
-  return life == MLT_WRITER_ALIVE || life == MLT_WRITER_CANNOT_TELL;
+/* Our last run ended before it had delivered all that it had read. */
+static bool has_backlog_of_points(const struct mlt_engine *engine, const struct mlt_stream *stream) {
+  const struct mlt_position *checked = &stream->newness.checked;
+  return engine->context.config->all_points && checked->identity &&
+         (stream->delivered.identity != checked->identity ||
+          stream->delivered.record < checked->record);
 }
 
 /* For a file of a job that is not loaded. */
@@ -85,7 +80,7 @@ static bool calls_for_loading(struct mlt_engine *engine,
   bool is_recent = file->file_stat.type && context->now.mono - file->changed <=
                                                context->config->retire_after_s;
   if (!is_retired)
-    return is_recent || file->error;
+    return is_recent || file->error || has_backlog_of_points(engine, &cursor->stream);
   if (shows_life && old.type && !mlt_reader_tails(file->reader))
     cursor->stream.newness.predates_watch = false;
   return shows_life && is_recent;
@@ -101,10 +96,8 @@ static bool should_load(struct mlt_engine *engine, struct mlt_job_slot *slot) {
       should = true;
   if (should || is_retired)
     return should;
-  for (size_t i = 0; i < slot->files.len; i++)
-    if (may_have_live_writer(engine, slot->files.at[i]->file))
-      return true;
-  return false;
+  /* A process that has hung since before we looked is hanging now. */
+  return slot->known_process.pid || mlt_slot_names_live_writer(engine, slot);
 }
 
 static void retire_unread(struct mlt_engine *engine,
@@ -116,6 +109,7 @@ static void retire_unread(struct mlt_engine *engine,
   for (size_t i = 0; i < slot->files.len; i++)
     mlt_stream_skip_past(&slot->files.at[i]->stream, engine->context.now.wall);
   mlt_slot_set_phase(slot, MLT_SLOT_RETIRED);
+  slot->wants_search = true;
 }
 
 static void load(struct mlt_engine *engine, struct mlt_job_slot *slot) {
@@ -129,8 +123,10 @@ static void load(struct mlt_engine *engine, struct mlt_job_slot *slot) {
     mlt_tree_note_hidden(&engine->tree, slot->dir->path, MLT_ERUNS);
     return;
   }
+  mlt_slot_end_search(engine, slot);
   struct mlt_job_info info = {
       .path = slot->dir->path,
+.known_process = &slot->known_process,
       .last_watched = fmin(engine->checked_time, context->now.wall),
       .was_retired = slot->was_retired,
       .visible_since = fmax(slot->visible_since, engine->visible_since)};
@@ -185,8 +181,14 @@ static void check_files(struct mlt_engine *engine, struct mlt_job_slot *slot,
 void mlt_slot_watch(struct mlt_engine *engine, struct mlt_job_slot *slot) {
   bool has_new_files = slot->has_new_files;
   slot->has_new_files = false;
-  if (slot->phase == MLT_SLOT_ELSEWHERE || slot->needs_gathering)
+  if (slot->needs_gathering)
     return;
+  mlt_slot_review_collector(engine, slot);
+  if (slot->phase == MLT_SLOT_ELSEWHERE)
+    return;
+  if (slot->phase == MLT_SLOT_RETIRED && (slot->search || slot->wants_search) &&
+      mlt_slot_search(engine, slot) == MLT_SEARCH_FOUND)
+    mlt_slot_set_phase(slot, MLT_SLOT_UNLOADED);
   if (slot->phase == MLT_SLOT_RETIRED && !has_new_files &&
       !mlt_dir_is_due(&engine->tree, slot->dir, MLT_RETIRED_STRIDE))
     return;

@@ -102,7 +102,7 @@ static void fill_answer(struct mlt_process_answer *answer,
 }
 
 static bool is_failure(const struct mlt_process_answer *answer) {
-  return answer->ending.outcome == MLT_EXIT_FAILED ||
+  return answer->ending.outcome == MLT_EXIT_CRASHED ||
          answer->ending.outcome == MLT_EXIT_KILLED;
 }
 

@@ -80,7 +80,7 @@ static struct mlt_process_ending bad_ending(const struct mlt_member *cause) {
       ending.signal = signal;
   }
 
-  ending.outcome = MLT_EXIT_FAILED;
+  ending.outcome = MLT_EXIT_CRASHED;
   if (ending.signal == SIGINT) {
     ending.outcome = MLT_EXIT_STOPPED;
     ending.reason = "interrupted";

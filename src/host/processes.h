@@ -29,6 +29,11 @@ struct mlt_process_file {
   double since; /* Unix seconds at which it existed; 0 to take `modified` */
 };
 
+/* The copy owns its strings. False if memory ran out. */
+bool mlt_process_file_copy(struct mlt_process_file *out,
+                           const struct mlt_process_file *file);
+void mlt_process_file_clear(struct mlt_process_file *file);
+
 /* With the boot id, `pid` and `start_ticks` name one process for ever. */
 struct mlt_process_id {
   int64_t pid;       /* on this host; 0 for no process */
@@ -51,7 +56,7 @@ enum mlt_process_outcome {
   MLT_EXIT_NONE,     /* nothing has ended the job yet */
   MLT_EXIT_FINISHED, /* all exited with 0 */
   MLT_EXIT_STOPPED,  /* SIGTERM, SIGINT or SIGHUP came first */
-  MLT_EXIT_FAILED,   /* another status, a fault signal, or out of memory */
+  MLT_EXIT_CRASHED,  /* another status, a fault signal, or out of memory */
   MLT_EXIT_KILLED,   /* SIGKILL with no known cause */
   MLT_EXIT_UNKNOWN,  /* all are gone, and the kernel does not say how */
 };
@@ -133,7 +138,8 @@ enum mlt_stacks_status {
 struct mlt_process_watch;
 
 /* No call blocks, or touches /proc or a watched file system. Any thread may
- * call, with any rights. */
+ * call, with any rights. A stand-in needs only open, add_file, ask and close.
+ */
 struct mlt_processes {
   /* Watches of one `directory` share its fate if its mount hangs. `commands`
    * are its Process patterns, or NULL, and must last until the service stops.
@@ -159,6 +165,8 @@ struct mlt_processes {
   enum mlt_stacks_status (*take_stacks)(void *self, struct mlt_process_watch *,
                                         struct mlt_rank_stacks *out);
   void (*close)(void *self, struct mlt_process_watch *);
+  /* mlt_process_named_life, which unlike the rest does read /proc. */
+  enum mlt_process_life (*named_life)(const struct mlt_process_file *);
   void *self;
 };
 

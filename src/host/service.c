@@ -91,7 +91,8 @@ static bool note_file(struct mlt_service *service,
   }
 
   struct mlt_process_file facts;
-  if (!MLT_RESERVE(watch->told, 1) || !mlt_process_file_copy(&facts, file))
+  if ((!told && !MLT_RESERVE(watch->told, 1)) ||
+      !mlt_process_file_copy(&facts, file))
     return false;
   if (told)
     mlt_process_file_clear(&told->facts);

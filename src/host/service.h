@@ -127,7 +127,4 @@ void mlt_watch_forget_files(struct mlt_service *service,
 
 /* Copies of a file's facts, which own their strings. False if memory ran out.
  */
-bool mlt_process_file_copy(struct mlt_process_file *out,
-                           const struct mlt_process_file *file);
-void mlt_process_file_clear(struct mlt_process_file *file);
 #endif

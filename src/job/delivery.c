@@ -10,6 +10,7 @@ enum { FUTURE_S = 86400 };
 struct mlt_delivery {
   struct mlt_observer observer; /* first, so that one points to the other */
   struct mlt_run *run;
+  const struct mlt_reader *reader;
   struct mlt_point_queue *queue;
   struct mlt_replay replay;
   double modified;
@@ -42,6 +43,14 @@ static double time_for(const struct mlt_delivery *delivery,
   return fmax(time, series->point_time + 1e-6);
 }
 
+/* Delivery lags, so it may meet steps from before the tag changed formats. */
+static bool is_given_elsewhere(const struct mlt_delivery *delivery,
+                               const struct mlt_series *series, int64_t step) {
+  if (step <= series->earlier_last_step)
+    return delivery->reader == series->source;
+  return mlt_series_is_repeated_in(series, delivery->reader);
+}
+
 static void on_value(struct mlt_observer *observer,
                      const struct mlt_value *value) {
   struct mlt_delivery *delivery = delivery_of(observer);
@@ -52,7 +61,8 @@ static void on_value(struct mlt_observer *observer,
     return;
   mlt_replay_point(&delivery->replay, value);
   if (!series || !series->is_selected || !isfinite(value->number) ||
-      delivery->replay.is_repeat)
+      delivery->replay.is_repeat ||
+      is_given_elsewhere(delivery, series, value->step))
     return;
   series->point_time = time_for(delivery, series, value->time);
   if (delivery->replay.is_handled)
@@ -85,6 +95,7 @@ struct mlt_delivery *mlt_delivery_create(struct mlt_input *input,
     return NULL;
   *delivery = (struct mlt_delivery){.observer = mlt_deaf_observer,
                                     .run = input->run,
+                                    .reader = input->reader,
                                     .queue = queue,
                                     .replay = mlt_replay_begin(delivered)};
   delivery->observer.record = on_record;

@@ -12,6 +12,7 @@
 enum {
   ASSURED_TAGS = 32, /* a run's share, whatever the others have taken */
   SPARE_TAGS = 64,   /* beyond the limits, for losses and for NaNs */
+  ABANDONED_S = 600, /* see has_abandoned */
   ALONE_S = 30,      /* see should_be_step_tag */
 };
 
@@ -55,6 +56,8 @@ COLD static struct mlt_series *add_series(const struct mlt_input *input,
     return NULL;
   }
   run->job->jobs->tags++;
+  series->source = input->reader;
+  series->earlier_last_step = MLT_NO_STEP;
   if (!fits)
     series->is_selected = false;
   series->is_closing_tag = input->reader->closing_tag &&
@@ -231,6 +234,29 @@ COLD static void note_closing(struct mlt_input *input,
                                       value->time + 5, 0};
 }
 
+/* True if the job has gone on for long without writing to that format. */
+static bool has_abandoned(const struct mlt_input *input,
+                          const struct mlt_reader *format) {
+  const struct mlt_input *other;
+  DL_FOREACH (input->run->inputs, other)
+    if (other->reader == format &&
+        other->modified > input->modified - ABANDONED_S)
+      return false;
+  return true;
+}
+
+/* A tag that is logged in two formats is taken from the first to give it. */
+COLD static bool is_given_elsewhere(const struct mlt_input *input,
+                                    struct mlt_series *series, int64_t step) {
+  if (!mlt_series_is_repeated_in(series, input->reader))
+    return false;
+  if (step <= series->last.step || !has_abandoned(input, series->source))
+    return true;
+  series->source = input->reader;
+  series->earlier_last_step = series->last.step;
+  return false;
+}
+
 static inline void on_point(struct mlt_input *input, struct mlt_series *series,
                             const struct mlt_value *value) {
   struct mlt_job *job = input->run->job;
@@ -239,6 +265,9 @@ static inline void on_point(struct mlt_input *input, struct mlt_series *series,
     place_point(input, value);
   else
     replay->at.count++;
+  if (RARELY(series && series->source != input->reader) &&
+      is_given_elsewhere(input, series, value->step))
+    return;
   export_value(input, value);
   if (RARELY(!series))
     return;

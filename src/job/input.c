@@ -32,6 +32,8 @@ static void on_record(struct mlt_observer *observer, uint64_t position,
   if (!replay->is_repeat &&
       (!replay->is_handled || input->newness->predates_watch))
     input->has_progress = true;
+  if (!replay->is_repeat && !replay->is_handled && has_changed_since_watch(input))
+    input->run->job->has_changed_since_watch = true;
 }
 
 static void forget_place(struct mlt_input *input) {
@@ -87,6 +89,11 @@ static void on_ending(struct mlt_observer *observer,
     input->is_ending_new = has_changed_since_watch(input);
   if (!input->replay.is_repeat || ending->step >= input->ending.step)
     input->ending = *ending;
+}
+
+static void on_cause(struct mlt_observer *observer,
+                     const struct mlt_ending_cause *cause) {
+  mlt_input_of(observer)->cause = *cause;
 }
 
 static void on_traceback(struct mlt_observer *observer,
@@ -166,6 +173,7 @@ static struct mlt_observer make_observer(void) {
   observer.row = on_row;
   observer.writer = on_writer;
   observer.ending = on_ending;
+  observer.cause = on_cause;
   observer.traceback = on_traceback;
   observer.checkpoints = on_checkpoints;
   observer.references = on_references;
@@ -186,15 +194,17 @@ struct mlt_input *mlt_input_create(struct mlt_job *job,
                          .replay = mlt_replay_begin(&info->newness->checked),
                          .id = ++job->jobs->last_input_id,
                          .reader = info->reader,
-                         .newness = info->newness,
+                         .path = info->path,
+.newness = info->newness,
+.cause.rank = -1,
                          .opened = NAN,
                          .step_s = NAN,
                          .since = NAN,
                          .ending = {MLT_OUTCOME_NONE, MLT_NO_STEP, NAN, 0}};
   DL_APPEND(run->inputs, input);
-  if (info->reader->writer_in_name) {
+  if (info->path && info->reader->writer_in_name) {
     struct mlt_writer writer =
-        info->reader->writer_in_name(mlt_str(info->name));
+        info->reader->writer_in_name(mlt_str_base(mlt_str(info->path)));
     mlt_input_set_writer(input, &writer);
   }
   return input;
@@ -207,6 +217,7 @@ void mlt_input_free(struct mlt_input *input) {
                         false);
   if (run->step_input == input)
     run->step_input = NULL;
+  mlt_input_forget_snapshot(input);
   DL_DELETE(run->inputs, input);
   mlt_traceback_release(input->traceback);
   free(input);
@@ -222,7 +233,14 @@ struct mlt_observer *mlt_input_begin(struct mlt_input *input,
   input->owner = file_stat->owner;
   input->before_reading = input->replay.at;
   input->run->job->was_read = true;
-  if (has_changed_since_watch(input))
+  struct mlt_newness *newness = input->newness;
+  if (newness->predates_watch && !newness->old_size && input->path &&
+      mlt_reader_tails(input->reader))
+    newness->old_size = file_stat->size;
+  /* A file that we have followed tells by its records whether it has changed. */
+  bool is_followed = newness->checked.identity && !newness->predates_watch;
+  if (!is_followed && input->reader->purpose != MLT_PURPOSE_CHECKPOINT &&
+      has_changed_since_watch(input))
     input->run->job->has_changed_since_watch = true;
   return &input->observer;
 }
@@ -242,7 +260,8 @@ static double age_of_content(const struct mlt_input *input) {
 static void note_progress(const struct mlt_input *input) {
   struct mlt_job *job = input->run->job;
   double now = job->context->now.mono;
-  mlt_input_claim_writer(input);
+  job->has_moved_on = false;
+  job->last_written = fmax(job->last_written, input->replay.at.time);
   if (input->newness->predates_watch) {
     mlt_liveness_note_old_progress(&job->liveness, now - age_of_content(input));
     return;
@@ -268,6 +287,9 @@ struct mlt_input_result mlt_input_end(struct mlt_input *input,
     mlt_lacks_memory(job->context, run->path);
   run->steps->lacked_memory = false;
 
+  mlt_input_note_snapshot(input);
+  mlt_input_tell_processes(input, file_stat,
+                           input->has_progress && !input->newness->predates_watch);
   if (input->has_progress)
     note_progress(input);
   input->has_progress = false;

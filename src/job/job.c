@@ -16,6 +16,9 @@ struct mlt_job *mlt_job_create(struct mlt_jobs *jobs,
       &job->alerts[MLT_ALERT_STALL], &job->alerts[MLT_ALERT_SLOWDOWN],
       &config->samplers.at[MLT_SAMPLER_STEP]};
   job->liveness = mlt_liveness_begin(&job->alerts[MLT_ALERT_STALL]);
+  job->known_process = info->known_process;
+  job->answer.life = MLT_LIFE_NONE_FOUND;
+  job->stacks_asked = NAN;
   job->was_retired = info->was_retired;
   job->last_watched = info->last_watched;
   job->visible_since = info->visible_since;
@@ -51,7 +54,21 @@ void mlt_job_free(struct mlt_job *job) {
     free(streak);
   free_steps(job->attempts);
   mlt_job_release_writer(job);
+  mlt_job_forget_stacks(job);
+  mlt_job_close_watch(job);
   free(job);
+}
+
+bool mlt_job_forget_directory(struct mlt_job *job, const char *path) {
+  struct mlt_run *run;
+  HASH_FIND_STR(job->runs, path, run);
+  if (!run)
+    return true;
+  if (run->has_output || run->inputs || run == job->main_run)
+    return false;
+  HASH_DEL(job->runs, run);
+  free_run(run);
+  return true;
 }
 
 void mlt_job_note_unreadable_change(struct mlt_job *job) {

@@ -3,6 +3,7 @@
  * reads and sees by these calls, and gets a summary back once a poll. */
 #ifndef MLT_JOB_H
 #define MLT_JOB_H
+#include "host/processes.h"
 #include "job/replay.h"
 #include "job/summary.h"
 #include "reader/reader.h"
@@ -13,16 +14,44 @@ struct mlt_input;
 /* What the jobs of one Directory share. The rest of it starts as zeros. */
 struct mlt_jobs {
   struct mlt_context *context;
-  mlt_process_probe *probe;
+  const struct mlt_processes *processes; /* or NULL */
+  char *root; /* its absolute path, on the heap; NULL until it is known */
 
   size_t tags;               /* in memory now */
   uint64_t slow_path_values; /* that were no ordinary points */
   uint32_t last_input_id;
   struct mlt_local_writer *local_writers;
+  struct mlt_snapshot_entry *snapshots;
+  struct mlt_failed_command *failed_commands;
 };
+/* Once every job is freed. */
+void mlt_jobs_clear(struct mlt_jobs *jobs);
+
+struct mlt_written_file {
+  const char *path;
+  const struct mlt_reader *reader;
+  const struct mlt_file_stat *file_stat;
+  struct mlt_writer writer;
+};
+/* Has the process service look for this file's writer. False if memory ran out.
+ */
+bool mlt_jobs_tell_of_file(const struct mlt_jobs *jobs,
+                           struct mlt_process_watch *watch,
+                           const struct mlt_written_file *file, bool has_grown);
+
+/* A job's live writer, to know it again after a reload or a restart. */
+struct mlt_known_process {
+  int64_t pid; /* or 0 */
+  uint64_t start_ticks;
+  char boot_id[MLT_BOOT_ID_SIZE];
+};
+void mlt_known_process_set(struct mlt_known_process *known,
+                           const struct mlt_process_answer *answer);
 
 struct mlt_job_info {
   const char *path;
+  struct mlt_known_process
+      *known_process; /* outlives the job, which updates it */
   double
       last_watched; /* wall: our last poll before this one; or, if none, now */
   bool was_retired; /* so what woke it was found some polls late */
@@ -40,12 +69,13 @@ void mlt_job_free(struct mlt_job *job);
 struct mlt_newness {
   bool predates_watch; /* it was there when we first looked, until it is read */
   double new_after; /* what is dated after this is new even so; or INFINITY */
+  uint64_t old_size; /* of a tailed file when we first read it; or 0 */
   struct mlt_position checked; /* the alerts have seen all up to here */
 };
 
 struct mlt_input_info {
   const struct mlt_reader *reader;
-  const char *name;
+  const char *path; /* outlives the input; NULL for a shared history */
   const char *run_path;
   /* The attempts of a job are runs that follow one another and share their
    * steps, as when each resume makes a new directory. */
@@ -74,6 +104,8 @@ void mlt_input_rewind(struct mlt_input *input);
 /* Its reader has found something in it. */
 bool mlt_input_is_recognised(const struct mlt_input *input);
 
+/* Forgets a directory that gave it checkpoints alone, once its inputs are freed. False if it gave more. */
+bool mlt_job_forget_directory(struct mlt_job *job, const char *path);
 /* A file that we may not read has changed, which is progress all the same. */
 void mlt_job_note_unreadable_change(struct mlt_job *job);
 /* What the experiment that it is a trial of says. */
@@ -90,9 +122,11 @@ enum mlt_visibility {
 struct mlt_job_poll {
   enum mlt_visibility visibility;
   double watch_clock; /* seconds that run only while the Directory is watched */
-  bool has_open_alerts;
 };
 
+/* Once a poll, for all jobs before any is summed up: they may share a process.
+ */
+void mlt_job_ask_processes(struct mlt_job *job);
 /* Once a poll, from when all its files have been read for the first time. It
  * also sends the tracebacks that have been found. */
 const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,

@@ -17,6 +17,7 @@ struct mlt_liveness mlt_liveness_begin(const struct mlt_alert_settings *stall) {
                                .last_progress = -INFINITY,
                                .last_activity = -INFINITY,
                                .resumed = -INFINITY,
+                               .last_pause = -INFINITY,
                                .new_progress = NAN,
                                .last_poll = NAN};
 }
@@ -47,13 +48,39 @@ double mlt_liveness_timeout(const struct mlt_liveness *liveness,
               mlt_gaps_first_timeout(settings, liveness->first_wait_s));
 }
 
+double mlt_liveness_sleep_limit(const struct mlt_liveness *liveness) {
+  const struct mlt_alert_settings *stall = liveness->stall;
+  if (liveness->phase != MLT_STEPPING ||
+      !mlt_gaps_show_rhythm(&liveness->gaps, stall->idle_after_s))
+    return INFINITY;
+  double longest_s =
+      fmax(liveness->longest_sleep_s[0], liveness->longest_sleep_s[1]);
+  return fmax(stall->idle_after_s, stall->factor * longest_s);
+}
+
+static void learn_sleep(struct mlt_liveness *liveness, double sleep_s) {
+  /* One that passed the limit may have been a hang; see stats/gaps.h. */
+  if (sleep_s > mlt_liveness_sleep_limit(liveness))
+    sleep_s *= MLT_UNUSUAL_FACTOR / liveness->stall->factor;
+  liveness->longest_sleep_s[0] = fmax(liveness->longest_sleep_s[0], sleep_s);
+}
+
+static void follow_sleep(struct mlt_liveness *liveness, double idle_s) {
+  double sleep_s = fmax(fmin(idle_s, liveness->watched_silence_s), 0);
+  if (sleep_s < liveness->sleep_s && liveness->phase != MLT_BEFORE_FIRST_STEP)
+    learn_sleep(liveness, liveness->sleep_s);
+  liveness->sleep_s = sleep_s;
+  if (mlt_liveness_has_overslept(liveness))
+    liveness->has_overslept = true;
+}
+
 static void take_progress(struct mlt_liveness *liveness, double now) {
   liveness->last_progress =
       fmax(liveness->last_progress, liveness->new_progress);
   liveness->last_activity = now;
   liveness->watched_silence_s = liveness->watched_inactivity_s = 0;
   liveness->has_progressed = true;
-  liveness->has_break = false;
+  liveness->has_break = liveness->has_overslept = false;
   liveness->new_progress = NAN;
 }
 
@@ -61,6 +88,8 @@ void mlt_liveness_take_past(struct mlt_liveness *liveness, double now,
                             const struct mlt_past *past) {
   assert(isnan(liveness->last_poll));
   liveness->gaps = past->gaps;
+  /* For all we know, the job slept through the gaps that we did not watch. */
+  liveness->longest_sleep_s[0] = mlt_gaps_longest_usual(&past->gaps);
   liveness->first_wait_s = past->first_wait_s;
   liveness->phase = past->phase;
   liveness->last_poll = now;
@@ -94,6 +123,16 @@ static double gap_of(const struct mlt_liveness *liveness,
   return fmin(elapsed_s, fmax(watched_s, evidence->longest_gap_s));
 }
 
+static void learn_gap(struct mlt_liveness *liveness, double gap_s) {
+  double period_s = liveness->gaps.period_s;
+  mlt_gaps_add(&liveness->gaps, liveness->stall, gap_s,
+               mlt_liveness_timeout(liveness, liveness->stall));
+  if (liveness->gaps.period_s < period_s) { /* a new period has begun */
+    liveness->longest_sleep_s[1] = liveness->longest_sleep_s[0];
+    liveness->longest_sleep_s[0] = 0;
+  }
+}
+
 static void learn_from_progress(struct mlt_liveness *liveness,
                                 const struct mlt_poll_evidence *evidence) {
   double gap_s = gap_of(liveness, evidence);
@@ -105,13 +144,14 @@ static void learn_from_progress(struct mlt_liveness *liveness,
   } else if (liveness->phase == MLT_BEFORE_FIRST_STEP) {
     liveness->first_wait_s = fmax(liveness->first_wait_s, gap_s);
   } else if (gap_s > 0) {
-    mlt_gaps_add(&liveness->gaps, liveness->stall, gap_s,
-                 mlt_liveness_timeout(liveness, liveness->stall));
+    learn_gap(liveness, gap_s);
   }
-  /* Saves that came due while we were not watching may have been pruned. */
   if (evidence->now - liveness->last_poll >
-      evidence->watched_s + evidence->interval_s)
+      evidence->watched_s + evidence->interval_s) {
+    /* We were not watching. The job may have slept, and saved and pruned. */
+    learn_sleep(liveness, evidence->longest_gap_s);
     liveness->resumed = evidence->now;
+  }
 }
 
 void mlt_liveness_advance(struct mlt_liveness *liveness,
@@ -130,6 +170,7 @@ void mlt_liveness_advance(struct mlt_liveness *liveness,
       fmin(liveness->watched_silence_s,
            mlt_liveness_silence(liveness, evidence->now));
   liveness->first_wait_s = fmax(liveness->first_wait_s, evidence->first_wait_s);
+  follow_sleep(liveness, evidence->idle_s);
   liveness->phase = evidence->phase;
   liveness->was_visible = evidence->is_visible;
   liveness->last_poll = evidence->now;
@@ -147,29 +188,47 @@ state_of_silent_job(const struct mlt_liveness *liveness,
   return MLT_JOB_QUIET;
 }
 
+static enum mlt_job_state
+state_of_unended_job(const struct mlt_liveness *liveness, double now,
+                     enum mlt_writer_life writer,
+                     enum mlt_expectation expectation) {
+  if (writer == MLT_WRITER_EXITED)
+    return MLT_JOB_QUIET;
+  bool is_late = now - fmax(liveness->last_progress, liveness->last_pause) >
+                 mlt_liveness_timeout(liveness, liveness->stall);
+  if (expectation == MLT_EXPECT_PROGRESS &&
+      (is_late || liveness->has_overslept))
+    return state_of_silent_job(liveness, writer);
+  if (!is_late ||
+      (expectation == MLT_EXPECT_FIRST_STEP && writer == MLT_WRITER_ALIVE))
+    return MLT_JOB_RUNNING;
+  return MLT_JOB_QUIET;
+}
+
 void mlt_liveness_update_state(struct mlt_liveness *liveness, double now,
                                enum mlt_outcome outcome,
-                               enum mlt_writer_life writer, bool can_stall) {
-  bool is_silent = mlt_liveness_silence(liveness, now) >
-                   mlt_liveness_timeout(liveness, liveness->stall);
+                               enum mlt_writer_life writer,
+                               enum mlt_expectation expectation) {
   if (outcome == MLT_OUTCOME_FAILED)
     liveness->state = MLT_JOB_FAILED;
   else if (outcome == MLT_OUTCOME_STOPPED)
     liveness->state = MLT_JOB_STOPPED;
   else if (outcome == MLT_OUTCOME_FINISHED)
     liveness->state = MLT_JOB_FINISHED;
-  else if (!is_silent)
-    liveness->state = MLT_JOB_RUNNING;
-  else if (outcome == MLT_OUTCOME_PAUSED || !can_stall)
+  else if (outcome == MLT_OUTCOME_PAUSED)
     liveness->state = MLT_JOB_QUIET;
   else
-    liveness->state = state_of_silent_job(liveness, writer);
+    liveness->state = state_of_unended_job(liveness, now, writer, expectation);
 
+  /* A job that goes on from a pause has until its timeout again. */
+  if (outcome == MLT_OUTCOME_PAUSED)
+    liveness->last_pause = now;
   /* If a job that is paused or has ended goes on, its silence is timed afresh.
    */
   if (outcome >= MLT_OUTCOME_PAUSED) {
     liveness->has_break = true;
-    liveness->watched_silence_s = 0;
+    liveness->has_overslept = false;
+    liveness->watched_silence_s = liveness->sleep_s = 0;
   }
 }
 
@@ -189,6 +248,9 @@ bool mlt_liveness_may_retire(const struct mlt_liveness *liveness,
     return false;
   if (liveness->state == MLT_JOB_STALLED)
     return !liveness->stall->enabled;
-  /* A live job may have a timeout that is longer than RetireAfter. */
-  return liveness->state != MLT_JOB_RUNNING || writer != MLT_WRITER_ALIVE;
+  /* A live job may have a timeout that is longer than RetireAfter, and a
+   * suspended one may hang when it is resumed. */
+  bool may_go_on = liveness->state == MLT_JOB_RUNNING ||
+                   liveness->last_pause == liveness->last_poll;
+  return !may_go_on || writer != MLT_WRITER_ALIVE;
 }

@@ -6,7 +6,6 @@
  * which we were held up, or could not see the job's files, does not count. */
 #ifndef MLT_LIVENESS_H
 #define MLT_LIVENESS_H
-#include "host/process.h"
 #include "reader/facts.h"
 #include "stats/gaps.h"
 
@@ -26,6 +25,13 @@ static inline bool mlt_job_state_is_end(enum mlt_job_state state) {
          state == MLT_JOB_STOPPED;
 }
 
+enum mlt_writer_life {
+  MLT_WRITER_UNSEEN, /* on another host, or a notebook's kernel */
+  MLT_WRITER_ALIVE,
+  MLT_WRITER_EXITED,
+  MLT_WRITER_CANNOT_TELL, /* just now */
+};
+
 /* How far the job's current process has come. */
 enum mlt_launch_phase {
   MLT_BEFORE_FIRST_STEP,
@@ -41,11 +47,16 @@ struct mlt_liveness {
   struct mlt_gaps gaps;
   double first_wait_s; /* the longest that a launch took to its first step */
 
-  double last_progress;
+  double last_progress, last_pause;
   double last_activity; /* progress, or a change that is none, such as a copy */
   double watched_silence_s, watched_inactivity_s;
   double resumed;      /* the last progress that followed a break in the job */
   bool has_progressed; /* while we watched */
+
+  /* Sleep is silence in which no process of the job uses CPU or moves bytes. */
+  double sleep_s;
+  double longest_sleep_s[2]; /* in the gaps' two periods */
+  bool has_overslept;        /* in this silence */
 
   double new_progress; /* since the last poll; else NaN */
   double last_poll;
@@ -69,6 +80,7 @@ struct mlt_poll_evidence {
       is_visible; /* all of the job's files that could show progress are read */
   enum mlt_launch_phase phase;
   bool has_restarted;
+  double idle_s; /* for which its processes have done nothing */
   double first_wait_s, longest_gap_s; /* by the times in the files */
 };
 
@@ -84,11 +96,17 @@ void mlt_liveness_take_past(struct mlt_liveness *liveness, double now,
                             const struct mlt_past *past);
 void mlt_liveness_advance(struct mlt_liveness *liveness,
                           const struct mlt_poll_evidence *evidence);
-/* Then this. `can_stall` is false for a job that has not begun, or whose
- * process has gone on to another job. */
+/* What a silence means depends on what the job is doing. */
+enum mlt_expectation {
+  MLT_EXPECT_PROGRESS,
+  MLT_EXPECT_FIRST_STEP, /* however long that takes, it is no stall */
+  MLT_EXPECT_NOTHING,    /* as when its process has gone on to another job */
+};
+/* Then this. */
 void mlt_liveness_update_state(struct mlt_liveness *liveness, double now,
                                enum mlt_outcome outcome,
-                               enum mlt_writer_life writer, bool can_stall);
+                               enum mlt_writer_life writer,
+                               enum mlt_expectation expectation);
 /* The job's end has just been learned, and is to be shown for RetireAfter. */
 void mlt_liveness_note_end(struct mlt_liveness *liveness, double now);
 
@@ -96,6 +114,13 @@ double mlt_liveness_silence(const struct mlt_liveness *liveness, double now);
 /* The silence that these settings allow. */
 double mlt_liveness_timeout(const struct mlt_liveness *liveness,
                             const struct mlt_alert_settings *settings);
+/* The sleep that is allowed; INFINITY until the job has shown a steady rhythm.
+ */
+double mlt_liveness_sleep_limit(const struct mlt_liveness *liveness);
+static inline bool
+mlt_liveness_has_overslept(const struct mlt_liveness *liveness) {
+  return liveness->sleep_s > mlt_liveness_sleep_limit(liveness);
+}
 bool mlt_liveness_may_retire(const struct mlt_liveness *liveness,
                              double retire_after_s,
                              enum mlt_writer_life writer);

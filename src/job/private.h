@@ -3,6 +3,8 @@
 #define MLT_JOB_PRIVATE_H
 #include "job/job.h"
 
+#include <math.h>
+
 struct mlt_input {
   struct mlt_observer observer; /* first, so that one points to the other */
   struct mlt_run *run;
@@ -14,6 +16,7 @@ struct mlt_input {
 
   struct mlt_input *prev, *next;
   const struct mlt_reader *reader;
+  const char *path;
   struct mlt_newness *newness;
   struct mlt_position before_reading;
   bool is_recognised, has_incomplete_checkpoint;
@@ -25,10 +28,18 @@ struct mlt_input {
   /* The process that writes it. */
   char host[MLT_HOST_SIZE];
   int64_t pid;
-  double since, since_mono; /* when that process was known to exist */
+  double since; /* when that process was known to exist */
   bool states_its_writer;   /* in its content, and not only in its name */
 
+  /* If it is a snapshot. */
+  uint64_t snapshot_key;
+  double last_beat, beat_spacing_s; /* monotonic */
+  bool is_another_jobs;             /* though it lies in this one's directory */
+
+  struct mlt_log_input *log; /* if it is a log */
+
   struct mlt_ending ending;
+  struct mlt_ending_cause cause;
   bool is_ending_new;
   struct mlt_traceback *traceback;
   uint64_t traceback_id; /* as the file gave it */
@@ -78,13 +89,23 @@ struct mlt_job {
   bool is_trial_outcome_new;
   bool has_changed_since_watch; /* in one of its files */
 
-  int64_t local_pid; /* of its latest writer on this host, or 0 */
-  double local_time; /* when that last wrote */
-  bool has_moved_on; /* that process has since written to another job */
-  int64_t pid_seen_alive;
+  struct mlt_process_watch *watch; /* NULL until a file has a writer to find */
+  struct mlt_process_answer answer;
+  struct mlt_known_process *known_process;
+  struct mlt_process_ending exit;
+  uint32_t polls_since_exit;
+  struct mlt_crash_loop crash_loop;
+  bool has_new_launch;
+  int64_t local_pid;   /* of its latest writer on this host, or 0 */
+  double last_written; /* by the times in its files */
+  bool has_moved_on;   /* that process has since written to another job */
+
+  struct mlt_rank_stacks *stacks; /* from py-spy, or NULL */
+  double stacks_asked;            /* monotonic, or NaN */
+  bool awaits_stacks, are_stacks_sent;
 
   struct mlt_liveness liveness;
-  bool was_retired, has_summary, was_read, is_stack_sent;
+  bool was_retired, has_summary, was_read;
   double last_watched, visible_since, watch_clock;
   uint64_t restarts; /* as of the last summary */
   struct mlt_summary summary;
@@ -108,6 +129,10 @@ static inline bool mlt_run_is_written_late(const struct mlt_run *run) {
   return run->step_input && run->step_input->reader->is_written_late;
 }
 
+static inline bool mlt_input_has_exception(const struct mlt_input *input) {
+  return input->traceback && input->traceback->cause == MLT_CAUSE_EXCEPTION;
+}
+
 /* The current record or point, which is dated `time`, may raise an alert. */
 static inline bool mlt_input_is_at_news(const struct mlt_input *input,
                                         double time) {
@@ -117,8 +142,14 @@ static inline bool mlt_input_is_at_news(const struct mlt_input *input,
     return false;
   bool follows_checked =
       replay->at.identity && replay->at.identity == newness->checked.identity;
-  return !newness->predates_watch || follows_checked ||
-         time > newness->new_after;
+  bool was_appended =
+      newness->old_size && replay->at.record >= newness->old_size;
+  /* A retired job has no position saved, and was looked at less often. */
+  const struct mlt_config *config = input->run->job->context->config;
+  double unseen_s =
+      fmin(MLT_RETIRED_STRIDE * config->interval_s, config->retire_after_s);
+  return !newness->predates_watch || follows_checked || was_appended ||
+         time > newness->new_after - (input->replay.at.identity ? unseen_s : 0);
 }
 
 /* runs.c */
@@ -131,6 +162,9 @@ void mlt_job_consider_main_run(struct mlt_job *job, struct mlt_run *run);
 void mlt_run_send(const struct mlt_run *run, struct mlt_traceback *traceback);
 struct mlt_series *mlt_run_find_series(const struct mlt_run *run,
                                        struct mlt_str tag);
+
+/* summary.c. It has trained, and not merely opened its files. */
+bool mlt_job_has_begun(const struct mlt_job *job);
 
 /* lookup.c: gives checkpoints their points. */
 /* The job's checkpoints, made if need be; or NULL. */
@@ -157,31 +191,62 @@ bool mlt_input_ignores(struct mlt_observer *observer, struct mlt_str tag);
 /* writers.c */
 void mlt_input_set_writer(struct mlt_input *input,
                           const struct mlt_writer *writer);
-/* The input has shown progress, so this job is its process's latest. */
-void mlt_input_claim_writer(const struct mlt_input *input);
+/* Once a poll: notes when this job's process last wrote to it. */
+void mlt_job_claim_writer(struct mlt_job *job);
 void mlt_job_release_writer(struct mlt_job *job);
 /* Its process has since written to another job. */
-bool mlt_job_has_moved_on(struct mlt_job *job);
+void mlt_job_update_moved_on(struct mlt_job *job);
+/* One of its ranks has taken steps in another job. */
+bool mlt_job_trains_elsewhere(const struct mlt_job *job);
 /* The input of the process that is running the job, or NULL. */
 const struct mlt_input *mlt_job_find_writer(const struct mlt_job *job);
-enum mlt_writer_life mlt_input_writer_life(const struct mlt_input *input);
 bool mlt_input_is_local(const struct mlt_input *input);
 /* When a process other than the one with the steps last appeared; or NaN. */
 double mlt_job_newest_launch(const struct mlt_job *job);
 
-/* outcome.c */
-struct mlt_job_ending {
-  enum mlt_outcome outcome;
-  bool is_new;
-  const struct mlt_input *cause; /* that has the exception, or NULL */
+/* processes.c. `writer` is from mlt_job_find_writer. */
+void mlt_input_tell_processes(const struct mlt_input *input,
+                              const struct mlt_file_stat *file_stat,
+                              bool has_grown);
+void mlt_job_close_watch(struct mlt_job *job);
+bool mlt_job_has_left_host(const struct mlt_job *job,
+                           const struct mlt_input *writer);
+enum mlt_writer_life mlt_job_writer_life(const struct mlt_job *job,
+                                         const struct mlt_input *writer);
+/* By the pid that it has in its own container. */
+bool mlt_job_has_process(const struct mlt_job *job, int64_t inner_pid);
+
+/* launches.c */
+void mlt_job_note_launch(struct mlt_job *job);
+void mlt_job_note_launch_end(struct mlt_job *job, bool has_failed);
+
+/* snapshots.c */
+struct mlt_snapshot_list {
+  size_t len;
+  struct mlt_input *at[MLT_MAX_RANKS];
 };
-struct mlt_job_ending mlt_job_find_ending(const struct mlt_job *job);
+/* After each reading of any input, and when one is freed. */
+void mlt_input_note_snapshot(struct mlt_input *input);
+void mlt_input_forget_snapshot(const struct mlt_input *input);
+/* Tells the directories that hold this job's snapshots that they are not
+ * theirs. */
+void mlt_job_join_snapshots(const struct mlt_job *job);
+void mlt_job_list_snapshots(const struct mlt_job *job,
+                            struct mlt_snapshot_list *list);
+/* The snapshot of a running process that changed last, or NULL. */
+const struct mlt_input *mlt_job_newest_heartbeat(const struct mlt_job *job);
+
+/* outcome.c */
+struct mlt_job_ending mlt_job_find_ending(const struct mlt_job *job,
+                                          const struct mlt_input *writer);
+
+/* stacks.c */
+void mlt_job_summarize_stack(struct mlt_job *job);
+/* Once for each stall. */
+void mlt_job_send_stacks(struct mlt_job *job);
+void mlt_job_forget_stacks(struct mlt_job *job);
 
 /* tracebacks.c */
 void mlt_job_send_exceptions(struct mlt_job *job);
-/* The input that has the stack of this writer, or NULL. Accepts NULL. */
-const struct mlt_input *mlt_job_find_stack(const struct mlt_job *job,
-                                           const struct mlt_input *writer);
-void mlt_job_send_stack(struct mlt_job *job, bool is_due);
 const struct mlt_traceback *mlt_job_nonfinite_origin(const struct mlt_job *job);
 #endif

@@ -14,6 +14,14 @@ static struct mlt_steps *steps_for(struct mlt_job *job, bool is_attempt) {
   return job->attempts;
 }
 
+/* Checkpoints may lie beside the job's directory, and keep their whole path. */
+static const char *path_within(const char *path, const char *directory) {
+  size_t len = strlen(directory);
+  if (strncmp(path, directory, len) != 0 || (path[len] && path[len] != '/'))
+    return *path ? path : ".";
+  return path + len + (path[len] == '/');
+}
+
 static struct mlt_run *create_run(struct mlt_job *job, const char *path,
                                   bool is_attempt) {
   struct mlt_run *run = calloc(1, sizeof *run + strlen(path) + 1);
@@ -22,9 +30,7 @@ static struct mlt_run *create_run(struct mlt_job *job, const char *path,
   run->job = job;
   run->profile_s = NAN;
   stpcpy(run->path, path);
-  run->path_in_job = run->path + strlen(job->path);
-  if (*run->path_in_job == '/')
-    run->path_in_job++;
+  run->path_in_job = path_within(run->path, job->path);
   if (*run->path_in_job) {
     mlt_run_name(run->name, job->context->config, path);
     run->is_evaluation =

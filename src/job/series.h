@@ -2,6 +2,7 @@
  * Its size is what ten thousand runs cost. */
 #ifndef MLT_SERIES_H
 #define MLT_SERIES_H
+#include "reader/reader.h"
 #include "stats/sampler.h"
 
 enum { MLT_MAX_TAG_BYTES = 4096, MLT_RECENT_POINTS = 4, MLT_TREND_LEN = 32 };
@@ -49,6 +50,10 @@ struct mlt_series {
   bool may_use_fast_path;
   struct mlt_streak *streak; /* unless it has long been finite */
   double point_time;         /* of the last point, with Points "all" */
+  /* The format that gives its points, where a run has it in several; and the
+   * last step from the format that it took over from, or MLT_NO_STEP. */
+  const struct mlt_reader *source;
+  int64_t earlier_last_step;
   const char *name;
   const char *metric; /* its name in checkpoints, once needed */
   struct mlt_series_extra *extra;
@@ -67,6 +72,13 @@ static inline struct mlt_str mlt_series_tag(const struct mlt_series *series) {
 static inline size_t mlt_series_slot(const struct mlt_series *series,
                                      size_t back) {
   return (series->points - 1 - back) % MLT_RECENT_POINTS;
+}
+
+/* True if what this format says of the tag only repeats another format. */
+static inline bool mlt_series_is_repeated_in(const struct mlt_series *series,
+                                             const struct mlt_reader *format) {
+  return series->source != format &&
+         (format->may_repeat_tags || series->source->may_repeat_tags);
 }
 
 static inline bool mlt_series_is_graph(const struct mlt_series *series) {

@@ -31,7 +31,7 @@ static void update_dumps(struct mlt_job *job) {
                                                 run, send_for_run}));
 }
 
-static bool has_begun(const struct mlt_job *job) {
+bool mlt_job_has_begun(const struct mlt_job *job) {
   const struct mlt_series *step_tag =
       job->main_run ? job->main_run->step_tag : NULL;
   if (step_tag && (step_tag->advances || !step_tag->is_evaluation))
@@ -89,6 +89,13 @@ static void take_past(struct mlt_job *job, const struct mlt_input *writer) {
   mlt_liveness_take_past(&job->liveness, job->context->now.mono, &past);
 }
 
+/* An evaluator sleeps until the next checkpoint comes. */
+static double idle_s_of(const struct mlt_job *job) {
+  const struct mlt_series *step_tag =
+      job->main_run ? job->main_run->step_tag : NULL;
+  return step_tag && step_tag->is_evaluation ? 0 : job->answer.idle_s;
+}
+
 static void advance(struct mlt_job *job, const struct mlt_job_poll *poll) {
   const struct mlt_steps *steps = job->summary.steps;
   struct mlt_poll_evidence evidence = {
@@ -98,38 +105,38 @@ static void advance(struct mlt_job *job, const struct mlt_job_poll *poll) {
       .is_visible = poll->visibility == MLT_VISIBLE,
       .phase = phase_of(job),
       .has_restarted = job->summary.has_restarted,
+.idle_s = idle_s_of(job),
       .first_wait_s = steps ? steps->first_wait_s : 0,
       .longest_gap_s =
           steps && !steps->has_no_times ? steps->longest_recent_gap_s : 0};
   mlt_liveness_advance(&job->liveness, &evidence);
 }
 
-/* Looking at a process costs three reads of /proc, so it is done only when the
- * answer could matter. Until then a writer counts as unseen. */
-static bool needs_writer_life(const struct mlt_job *job,
-                              const struct mlt_job_poll *poll) {
-  double soonest_s = fmin(job->alerts[MLT_ALERT_STALL].after_s,
-                          job->alerts[MLT_ALERT_QUIET].after_s);
-  if (job->context->config->retire_after_s)
-    soonest_s = fmin(soonest_s, job->context->config->retire_after_s);
-  return poll->has_open_alerts || job->streaks || job->checkpoints ||
-         job->summary.silence_s > soonest_s;
-}
-
 static void summarize_writer(struct mlt_job *job,
-                             const struct mlt_input *writer,
-                             const struct mlt_job_poll *poll) {
+                             const struct mlt_input *writer) {
+  const struct mlt_process_answer *answer = &job->answer;
   struct mlt_writer_summary *summary = &job->summary.writer;
-  *summary = (struct mlt_writer_summary){"", 0, -1, MLT_WRITER_UNSEEN};
-  if (!writer)
+  *summary = (struct mlt_writer_summary){.job_id = "",
+                                         .container = "",
+                                         .owner = -1,
+                                         .rank = -1,
+                                         .life = mlt_job_writer_life(job, writer)};
+  job->summary.has_left_host = mlt_job_has_left_host(job, writer);
+  if (writer) {
+    memcpy(summary->host, writer->host, sizeof summary->host);
+    summary->pid = writer->pid;
+    summary->owner = writer->owner;
+  }
+  if (!answer->launches || job->summary.has_left_host)
     return;
-  memcpy(summary->host, writer->host, sizeof summary->host);
-  summary->pid = writer->pid;
-  summary->owner = writer->owner;
-  if (needs_writer_life(job, poll))
-    summary->life = mlt_input_writer_life(writer);
-  if (summary->life == MLT_WRITER_ALIVE)
-    job->pid_seen_alive = writer->pid;
+  /* The pid is of use only with the host on which it is valid. */
+  if (!writer || !mlt_input_is_local(writer))
+    mlt_str_copy(summary->host, sizeof summary->host,
+                 mlt_str(job->context->config->hosts[0]));
+  summary->pid = answer->writer.pid;
+  summary->rank = answer->writer.rank;
+  summary->job_id = answer->job_id;
+  summary->container = answer->container;
 }
 
 /* While a process still says that it is running, it may yet tell of an end. */
@@ -142,30 +149,45 @@ static bool has_recent_heartbeat(const struct mlt_job *job) {
   return false;
 }
 
+static bool has_opened_metrics(const struct mlt_job *job) {
+  MLT_EACH_INPUT (input, job)
+    if (input->reader->purpose == MLT_PURPOSE_METRICS &&
+        input->is_recognised && !input->reader->is_written_late)
+      return true;
+  return false;
+}
+
+static enum mlt_expectation expectation_of(const struct mlt_job *job) {
+  if (job->has_moved_on ||
+      (job->main_run && mlt_run_is_written_late(job->main_run)))
+    return MLT_EXPECT_NOTHING;
+  if (job->summary.has_begun)
+    return MLT_EXPECT_PROGRESS;
+  return has_opened_metrics(job) && !mlt_job_trains_elsewhere(job)
+             ? MLT_EXPECT_FIRST_STEP
+             : MLT_EXPECT_NOTHING;
+}
+
 static void summarize_state(struct mlt_job *job,
-                            const struct mlt_job_ending *ending,
                             const struct mlt_job_poll *poll) {
   struct mlt_summary *summary = &job->summary;
+  const struct mlt_job_ending *ending = &summary->ending;
   struct mlt_liveness *liveness = &job->liveness;
   double now = summary->now.mono;
   bool had_ended = mlt_job_state_is_end(liveness->state);
-  bool can_stall = summary->has_begun && !mlt_job_has_moved_on(job) &&
-                   !(job->main_run && mlt_run_is_written_late(job->main_run));
+  enum mlt_expectation expectation = expectation_of(job);
   mlt_liveness_update_state(liveness, now, ending->outcome,
-                            summary->writer.life, can_stall);
+                            summary->writer.life, expectation);
   bool has_ended = mlt_job_state_is_end(liveness->state);
   if (has_ended && !had_ended && ending->is_new)
     mlt_liveness_note_end(liveness, now);
 
   summary->state = liveness->state;
   summary->is_paused = ending->outcome == MLT_OUTCOME_PAUSED;
-  summary->is_end_new = has_ended && ending->is_new;
-  /* A pid that we never saw alive may be from a container, whose job goes on.
-   */
-  bool is_writer_gone = summary->writer.life == MLT_WRITER_EXITED &&
-                        (summary->writer.pid == job->pid_seen_alive ||
-                         summary->state == MLT_JOB_QUIET);
-  summary->has_exited = has_ended || is_writer_gone;
+  summary->has_exited = has_ended || summary->writer.life == MLT_WRITER_EXITED;
+  summary->is_starting = expectation == MLT_EXPECT_FIRST_STEP &&
+                         summary->state == MLT_JOB_RUNNING &&
+                         summary->writer.life == MLT_WRITER_ALIVE;
   summary->may_retire =
       poll->visibility == MLT_VISIBLE &&
       mlt_liveness_may_retire(liveness, job->context->config->retire_after_s,
@@ -243,7 +265,7 @@ const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,
       .step = mlt_job_step(job),
       .steps = steps,
       .liveness = &job->liveness,
-      .has_begun = has_begun(job),
+      .has_begun = mlt_job_has_begun(job),
       .has_restarted = job->has_summary && restarts != job->restarts,
       .last_watched = job->last_watched,
       .checkpoints = job->checkpoints,
@@ -251,19 +273,21 @@ const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,
       .streaks = job->streaks,
       .nonfinite_origin = mlt_job_nonfinite_origin(job)};
   const struct mlt_input *writer = mlt_job_find_writer(job);
-  struct mlt_job_ending ending = mlt_job_find_ending(job);
   if (job->has_summary)
     advance(job, poll);
   else
     take_past(job, writer);
   summary->silence_s = mlt_liveness_silence(&job->liveness, summary->now.mono);
-  summarize_writer(job, writer, poll);
-  summarize_state(job, &ending, poll);
+  mlt_job_update_moved_on(job);
+  summarize_writer(job, writer);
+  summary->ending = mlt_job_find_ending(job, writer);
+  summarize_state(job, poll);
   summarize_runs(job);
-  const struct mlt_input *stack = mlt_job_find_stack(job, writer);
-  summary->stack = stack ? stack->traceback : NULL;
-  summary->exception = ending.cause ? ending.cause->traceback : NULL;
+  mlt_job_summarize_stack(job);
+  summary->crash_loop = job->crash_loop;
+  summary->has_restarted = summary->has_restarted || job->has_new_launch;
 
+  job->has_new_launch = false;
   if (steps)
     steps->longest_recent_gap_s = 0;
   job->restarts = restarts;
@@ -274,8 +298,8 @@ const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,
 
 void mlt_job_end_poll(struct mlt_job *job, bool has_stall_alert) {
   assert(job->has_summary);
-  mlt_job_send_stack(job,
-                     has_stall_alert && job->summary.state == MLT_JOB_STALLED);
+  if (has_stall_alert)
+ mlt_job_send_stacks(job);
   struct mlt_streak *streak;
   DL_FOREACH (job->streaks, streak)
     streak->new_bad = 0;

@@ -53,9 +53,40 @@ struct mlt_run_summary {
 };
 
 struct mlt_writer_summary {
-  char host[MLT_HOST_SIZE]; /* "" if unknown */
-  int64_t pid, owner;       /* 0 and -1 if unknown */
+  char host[MLT_HOST_SIZE];       /* "" if unknown */
+  const char *job_id, *container; /* likewise */
+  int64_t pid, owner;             /* 0 and -1 if unknown */
+  int rank;                       /* or -1 */
   enum mlt_writer_life life;
+};
+
+struct mlt_job_ending {
+  enum mlt_outcome outcome;
+  bool is_new;           /* it did not end before we watched */
+  bool is_cause_unknown; /* a SIGKILL, and no word of why */
+  const char *reason;    /* a constant, such as "out_of_memory"; or NULL */
+  int rank, exit_code;   /* of the first to die; -1 if unknown */
+  int signal;            /* or 0 */
+  double time;           /* by the file that tells of it */
+  const struct mlt_traceback *exception; /* or NULL */
+};
+static const struct mlt_job_ending mlt_no_ending = {.rank = -1,
+                                                    .exit_code = -1};
+
+/* Where a stalled job stands. */
+struct mlt_stack_summary {
+  const struct mlt_traceback
+      *traceback;  /* the odd rank's, or the writer's, or NULL */
+  int odd_rank;    /* that differs from the rest, or -1 */
+  size_t count;    /* of the ranks whose stacks are known */
+  bool is_awaited; /* py-spy is reading them */
+};
+
+/* Restarts in a row that have not passed the highest step. */
+struct mlt_crash_loop {
+  size_t restarts;
+  double span_s;
+  int64_t highest;
 };
 
 struct mlt_summary {
@@ -75,7 +106,8 @@ struct mlt_summary {
   bool is_paused;
   bool has_exited;    /* it has ended, or its process is known to be gone */
   bool has_restarted; /* in this poll */
-  bool is_end_new;    /* it did not end before we watched */
+  bool is_starting;   /* it lives, and none of its runs has a first step */
+  bool has_left_host; /* it ran here, and goes on elsewhere */
   bool may_retire;
   struct mlt_writer_summary writer;
 
@@ -87,15 +119,22 @@ struct mlt_summary {
   double unsaved_steps;                      /* or NaN */
   const struct mlt_streak *streaks;
 
-  /* Each may be NULL. */
-  const struct mlt_traceback *exception; /* that ended it */
-  const struct mlt_traceback *stack;     /* where its writer stands */
-  const struct mlt_traceback *nonfinite_origin;
+  const struct mlt_traceback *nonfinite_origin; /* or NULL */
+  struct mlt_job_ending ending;
+  struct mlt_stack_summary stack;
+  struct mlt_crash_loop
+      crash_loop; /* of the launches before, in other directories */
 };
 
 #define MLT_EACH_RUN(run, summary)                                             \
   for (const struct mlt_run_summary *run = (summary)->runs; run;               \
        run = run->next)
+
+/* It has made no progress since we watched it before this loading. */
+static inline bool mlt_summary_is_as_we_left_it(const struct mlt_summary *job) {
+  return !job->liveness->has_progressed &&
+         job->now.wall - job->silence_s < job->last_watched;
+}
 
 /* It has had fewer than `finite` good points since its last bad one. */
 static inline bool mlt_streak_lasts(const struct mlt_streak *streak,

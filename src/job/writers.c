@@ -14,11 +14,8 @@ struct mlt_local_writer {
 
 void mlt_input_set_writer(struct mlt_input *input,
                           const struct mlt_writer *writer) {
-  struct mlt_time now = input->run->job->context->now;
-  if (writer->pid != input->pid || !(input->since <= writer->since)) {
-    input->since = writer->since;
-    input->since_mono = now.mono - (now.wall - writer->since);
-  }
+  if (writer->pid != input->pid || !(input->since <= writer->since))
+ input->since = writer->since;
   input->pid = MLT_MAX(writer->pid, 0);
   mlt_str_copy(input->host, sizeof input->host, writer->host);
 }
@@ -55,30 +52,42 @@ void mlt_job_release_writer(struct mlt_job *job) {
   }
 }
 
-void mlt_input_claim_writer(const struct mlt_input *input) {
-  struct mlt_job *job = input->run->job;
-  job->has_moved_on = false;
-  if (!input->pid || !mlt_input_is_local(input))
-    return;
-  if (job->local_pid != input->pid)
+void mlt_job_claim_writer(struct mlt_job *job) {
+  int64_t pid = job->answer.writer.pid;
+  if (job->local_pid != pid) {
     mlt_job_release_writer(job);
-  job->local_pid = input->pid;
-  job->local_time = fmax(job->local_time, input->replay.at.time);
-  struct mlt_local_writer *writer = find_local(job->jobs, input->pid);
+    job->has_moved_on = false;
+  }
+  job->local_pid = pid;
+  /* A file that was merely opened does not show that the last job is over. */
+  if (!pid || !mlt_job_has_begun(job))
+    return;
+  struct mlt_local_writer *writer = find_local(job->jobs, pid);
   if (!writer)
-    writer = add_local(job->jobs, input->pid);
-  if (writer && job->local_time >= writer->time) {
+    writer = add_local(job->jobs, pid);
+  if (writer && job->last_written >= writer->time) {
     writer->job = job;
-    writer->time = job->local_time;
+    writer->time = job->last_written;
   }
 }
 
-bool mlt_job_has_moved_on(struct mlt_job *job) {
+void mlt_job_update_moved_on(struct mlt_job *job) {
   /* It is remembered, since the later job may be unloaded first. */
   const struct mlt_local_writer *writer = find_local(job->jobs, job->local_pid);
-  if (writer && writer->job != job && writer->time > job->local_time)
+  if (writer && writer->job != job && writer->time > job->last_written)
     job->has_moved_on = true;
-  return job->has_moved_on;
+}
+
+static bool is_claimed_by_another(const struct mlt_job *job, int64_t pid) {
+  const struct mlt_local_writer *writer = find_local(job->jobs, pid);
+  return writer && writer->job != job;
+}
+
+bool mlt_job_trains_elsewhere(const struct mlt_job *job) {
+  for (size_t i = 0; i < job->answer.rank_count; i++)
+    if (is_claimed_by_another(job, job->answer.ranks[i].pid))
+      return true;
+  return is_claimed_by_another(job, job->local_pid);
 }
 
 /* The process that writes the steps, or else the latest to have named itself.
@@ -102,17 +111,9 @@ const struct mlt_input *mlt_job_find_writer(const struct mlt_job *job) {
   return latest_with_pid ? latest_with_pid : latest;
 }
 
-enum mlt_writer_life mlt_input_writer_life(const struct mlt_input *input) {
-  const struct mlt_job *job = input->run->job;
-  if (!input->pid || !mlt_input_is_local(input))
-    return MLT_WRITER_UNSEEN;
-  return job->jobs->probe(input->pid, input->owner,
-                          job->context->now.mono - input->since_mono);
-}
-
 double mlt_job_newest_launch(const struct mlt_job *job) {
   int64_t stepping_pid = job->main_run ? job->main_run->steps->pid : 0;
-  double newest = NAN;
+  double newest = job->answer.launches ? job->answer.started : NAN;
   MLT_EACH_INPUT (input, job)
     if (input->pid && input->pid != stepping_pid)
       newest = fmax(newest, input->since);

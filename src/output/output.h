@@ -28,6 +28,8 @@ struct mlt_alert {
   const char *path;         /* below the root; NULL if the run is gone */
   const char *host;         /* "" if unknown */
   int64_t owner, pid, step; /* -1, 0 and MLT_NO_STEP if unknown */
+  const char *job_id, *container, *reason; /* "" if unknown */
+  int rank, exit_code, signal;             /* -1, -1 and 0 if unknown */
 };
 
 struct mlt_output {

@@ -6,7 +6,6 @@
 #include <math.h>
 
 #define WORKERS_STOP_S 1.5
-#define STATE_WRITER_STOP_S 1.5
 
 static struct mlt_options options;
 static struct mlt_services services;
@@ -93,15 +92,10 @@ static int on_init(void) {
     return 0;
   }
   if (mlt_options_complete(&options) != 0 ||
-      !(services.pacer = mlt_pacer_create()) ||
-      !(services.own_identity = mlt_identity_current()) ||
-      !(services.state_writer = mlt_state_writer_start(options.state_file)) ||
-      !(services.sinks =
-            mlt_sinks_start(&options, services.state_writer, services.pacer))) {
+      !mlt_services_start(&services, &options)) {
     MLT_LOG(LOG_ERR, "cannot start: no memory or no thread");
     return 0; /* the other plugins can do without us */
   }
-  services.max_values_per_s = options.max_values_per_s;
   /* Registered last, so it hears of a value after the writers have had it. */
   plugin_register_write(MLT_PLUGIN, on_written,
                         &(user_data_t){services.pacer, NULL});
@@ -116,21 +110,8 @@ static int on_init(void) {
 }
 
 static int on_shutdown(void) {
-  mlt_sinks_stop(services.sinks);
-  if (services.state_writer &&
-      !mlt_state_writer_stop(services.state_writer,
-                             mlt_mono() + STATE_WRITER_STOP_S)) {
-    MLT_LOG(LOG_WARNING,
-            "StateFile \"%s\": the write hangs; stopping without it",
-            options.state_file);
-    abandon(services.state_writer);
-  }
-  if (has_abandoned)
-    return 0;
-  mlt_pacer_free(services.pacer);
-  free(services.own_identity);
-  services = (struct mlt_services){0};
-  mlt_options_clear(&options);
+  if (mlt_services_stop(&services, &options, has_abandoned))
+    mlt_options_clear(&options);
   return 0;
 }
 

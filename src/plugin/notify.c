@@ -45,6 +45,20 @@ void mlt_notify(const struct mlt_config *config,
     add_text(&notification, "host", alert->host);
   if (alert->pid)
     plugin_notification_meta_add_signed_int(&notification, "pid", alert->pid);
+  if (*alert->job_id)
+    add_text(&notification, "job_id", alert->job_id);
+  if (*alert->container)
+    add_text(&notification, "container", alert->container);
+  if (*alert->reason)
+    add_text(&notification, "reason", alert->reason);
+  if (alert->rank >= 0)
+    plugin_notification_meta_add_signed_int(&notification, "rank", alert->rank);
+  if (alert->exit_code >= 0)
+    plugin_notification_meta_add_signed_int(&notification, "exit_code",
+                                            alert->exit_code);
+  if (alert->signal)
+    plugin_notification_meta_add_signed_int(&notification, "signal",
+                                            alert->signal);
   plugin_dispatch_notification(&notification);
   if (notification.meta)
     plugin_notification_meta_free(notification.meta);

@@ -19,6 +19,13 @@ READER(read_pattern) {
              : mlt_wrong(item, "%s", why);
 }
 
+READER(read_program) {
+  const char *path = mlt_only_text(item);
+  if (!path || path[0] != '/' || access(path, X_OK) != 0)
+    return mlt_wrong(item, "needs the absolute path of a program that exists");
+  return mlt_read_text(setting, item, field);
+}
+
 READER(read_points) { return mlt_read_choice(item, "latest", "all", field); }
 READER(read_tracebacks) {
   return mlt_read_choice(item, "faults", "all", field);
@@ -145,6 +152,8 @@ READER(read_alert) {
       {true, {"Enabled", mlt_read_flag, ALERT(enabled)}},
       {defaults.after_s != 0,
        {"After", mlt_read_number, ALERT(after_s), 0.001, YEARS_S}},
+      {defaults.idle_after_s != 0,
+       {"IdleAfter", mlt_read_number, ALERT(idle_after_s), 0.001, YEARS_S}},
       {defaults.factor != 0,
        {"Factor", mlt_read_number, ALERT(factor), 1, 1e6}},
       {defaults.count != 0,
@@ -169,6 +178,7 @@ static const struct mlt_setting directory_table[] = {
      YEARS_S},
     {"Tag", read_pattern, DIRECTORY(config.tags)},
     {"Run", read_pattern, DIRECTORY(config.runs)},
+    {"Process", read_pattern, DIRECTORY(config.commands)},
     {"IgnoreSelected", mlt_read_flag, DIRECTORY(config.ignore_selected)},
     {"BestMetric", read_best_metric, DIRECTORY(config)},
     {"User", read_user, DIRECTORY(user)},
@@ -281,6 +291,7 @@ int mlt_options_read(struct mlt_options *options, const oconfig_item_t *block) {
   static const struct mlt_setting table[] = {
       {"StateFile", mlt_read_text, PLUGIN(state_file)},
       {"MaxValuesPerSecond", mlt_read_number, PLUGIN(max_values_per_s), 1, 1e9},
+      {"PySpy", read_program, PLUGIN(py_spy)},
       {"Directory", read_directory, .is_block = true},
       {"Sink", read_sink, .is_block = true},
       {0}};
@@ -334,5 +345,6 @@ void mlt_options_clear(struct mlt_options *options) {
   free(options->directories.at);
   free(options->sinks.at);
   free(options->state_file);
+  free(options->py_spy);
   *options = (struct mlt_options){0};
 }

@@ -14,7 +14,7 @@ struct mlt_directory_options {
 
 /* All zeros is empty. */
 struct mlt_options {
-  char *state_file;
+  char *state_file, *py_spy;
   double max_values_per_s;
   MLT_ARRAY(struct mlt_directory_options) directories;
   MLT_ARRAY(struct mlt_sink_config) sinks;

@@ -57,6 +57,7 @@ void mlt_state_writer_publish(struct mlt_state_writer *writer,
       !IS_SAME(old->delivered, saved->delivered) ||
       !IS_SAME(old->checked, saved->checked) ||
       !IS_SAME(old->open, saved->open) ||
+!IS_SAME(old->processes, saved->processes) ||
       !IS_SAME(old->acknowledged, saved->acknowledged))
     writer->is_dirty = true;
   if (old) {

@@ -17,6 +17,7 @@ struct mlt_watcher {
   struct mlt_worker_status last;
   double last_tick; /* monotonic */
   double hung_s, hidden_s;
+  const char *obstacle; /* that keeps the worker from starting, or NULL */
 };
 
 static void name_scope(char out[MLT_NAME_SIZE], const char *prefix,
@@ -65,10 +66,16 @@ mlt_watcher_start(const struct mlt_directory_options *options,
   name_scope(scope, "directory-", watcher->config);
   name_scope(watcher->alerts_scope, "blind-", watcher->config);
   restore_alerts(watcher);
-  if (mlt_alert_set_prepare(&watcher->alerts))
-    watcher->worker = mlt_worker_start(options, services, scope);
-  if (watcher->worker)
-    return watcher;
+  watcher->obstacle = options->user ? mlt_identity_check(options->user) : NULL;
+  if (watcher->obstacle)
+    MLT_LOG(LOG_ERR, "Directory \"%s\": not read: %s", watcher->config->path,
+            watcher->obstacle);
+  if (mlt_alert_set_prepare(&watcher->alerts)) {
+    if (!watcher->obstacle)
+      watcher->worker = mlt_worker_start(options, services, scope);
+    if (watcher->worker || watcher->obstacle)
+      return watcher;
+  }
   free_watcher(watcher);
   return NULL;
 }
@@ -82,6 +89,7 @@ static void check_alerts(struct mlt_watcher *watcher,
                          const struct mlt_worker_status *status) {
   struct mlt_directory_summary summary = {
       .hung_s = watcher->hung_s,
+      .obstacle = watcher->obstacle,
       .blocked_s = status->blocked_s,
       .has_polled = status->polls > watcher->last.polls,
       .hidden = status->hidden,
@@ -95,6 +103,10 @@ static void check_alerts(struct mlt_watcher *watcher,
 
 void mlt_watcher_tick(struct mlt_watcher *watcher) {
   const struct mlt_config *config = watcher->config;
+  if (!watcher->worker) {
+    check_alerts(watcher, &watcher->last);
+    return;
+  }
   struct mlt_worker_status status =
       mlt_worker_poll(watcher->worker, mlt_mono() + fmin(config->interval_s / 2,
                                                          LONGEST_WAIT_S));
@@ -114,7 +126,7 @@ void mlt_watcher_tick(struct mlt_watcher *watcher) {
 }
 
 bool mlt_watcher_stop(struct mlt_watcher *watcher, double deadline) {
-  if (!mlt_worker_stop(watcher->worker, deadline)) {
+  if (watcher->worker && !mlt_worker_stop(watcher->worker, deadline)) {
     MLT_LOG(LOG_WARNING, "Directory \"%s\": a poll hangs; stopping without it",
             watcher->config->path);
     return false;

@@ -301,8 +301,8 @@ struct mlt_worker *mlt_worker_start(const struct mlt_directory_options *options,
   sstrncpy(worker->saver.scope, scope, sizeof worker->saver.scope);
   pthread_mutex_init(&worker->lock, NULL);
   mlt_cond_init(&worker->changed);
-  worker->engine =
-      mlt_engine_create(&options->config, &worker->output, mlt_process_life);
+  worker->engine = mlt_engine_create(&options->config, &worker->output,
+                                     &services->processes);
   if (worker->engine && mlt_saver_restore(&worker->saver, worker->engine) &&
       mlt_thread_create(&worker->thread, run, worker, "mltrain poll") == 0)
     return worker;

@@ -2,16 +2,7 @@
  * then costs that thread and nothing else. */
 #ifndef MLT_WORKER_H
 #define MLT_WORKER_H
-#include "plugin/sinks.h"
-
-/* What all the Directories share. */
-struct mlt_services {
-  struct mlt_state_writer *state_writer;
-  struct mlt_pacer *pacer;
-  struct mlt_sinks *sinks;
-  struct mlt_identity *own_identity;
-  double max_values_per_s;
-};
+#include "plugin/services.h"
 
 struct mlt_worker;
 

@@ -21,6 +21,8 @@ static void no_writer(struct mlt_observer *self,
                       const struct mlt_writer *writer) {}
 static void no_ending(struct mlt_observer *self,
                       const struct mlt_ending *ending) {}
+static void no_cause(struct mlt_observer *self,
+                     const struct mlt_ending_cause *cause) {}
 static void no_traceback(struct mlt_observer *self,
                          struct mlt_traceback *traceback) {}
 static void no_checkpoints(struct mlt_observer *self,
@@ -46,6 +48,7 @@ const struct mlt_observer mlt_deaf_observer = {
     .row = no_row,
     .writer = no_writer,
     .ending = no_ending,
+    .cause = no_cause,
     .traceback = no_traceback,
     .checkpoints = no_checkpoints,
     .references = no_references,

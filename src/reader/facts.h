@@ -82,6 +82,13 @@ struct mlt_ending {
   int64_t planned_steps; /* 0 if unknown */
 };
 
+/* What a file adds about its process, or about the end that it tells of. */
+struct mlt_ending_cause {
+  const char *reason; /* a constant, such as "out_of_memory"; or NULL */
+  int rank;           /* or -1 */
+  bool is_uncertain;  /* a traceback that the job may yet survive */
+};
+
 /* Checkpoints */
 
 struct mlt_metric {
@@ -222,6 +229,7 @@ struct mlt_observer {
   void (*row)(struct mlt_observer *, const struct mlt_row *);
   void (*writer)(struct mlt_observer *, const struct mlt_writer *);
   void (*ending)(struct mlt_observer *, const struct mlt_ending *);
+  void (*cause)(struct mlt_observer *, const struct mlt_ending_cause *);
   /* All the checkpoints of this file; those not given again are gone. */
   void (*checkpoints)(struct mlt_observer *, const struct mlt_checkpoint_info *,
                       size_t count);

@@ -19,6 +19,7 @@ struct snapshot {
   double time;
   struct mlt_writer writer;
   enum mlt_outcome outcome;
+  struct mlt_ending_cause cause;
   const char *exception;
   frame_list raised, standing;
 
@@ -180,6 +181,7 @@ static int visit(void *context, const struct mlt_json_item *item) {
   struct snapshot *snapshot = context;
   struct mlt_arena *arena = snapshot->reading->scratch;
   struct mlt_str path = item->path;
+  int64_t rank;
   if (mlt_str_starts(path, CELL))
     return visit_cell(snapshot, mlt_str_from(path, strlen(CELL)), item);
   if (mlt_str_starts(path, raised))
@@ -198,6 +200,12 @@ static int visit(void *context, const struct mlt_json_item *item) {
     snapshot->time = time_or(item, snapshot->time);
   else if (mlt_str_is(path, "started"))
     snapshot->writer.since = time_or(item, NAN);
+  else if (mlt_str_is(path, "rank") && mlt_json_integer(item, &rank) &&
+           rank >= 0 && rank <= INT32_MAX)
+    snapshot->cause.rank = (int)rank;
+  else if (mlt_str_is(path, "reason"))
+    snapshot->cause.reason =
+        mlt_str_is(item->text, "interrupted") ? "interrupted" : "cancelled";
   else if (mlt_str_is(path, "state"))
     return take_state(snapshot, item->text);
   return 0;
@@ -227,7 +235,8 @@ static int read_snapshot(struct mlt_reading *reading,
   struct snapshot snapshot = {.reading = reading,
                               .time = reading->file_stat->modified,
                               .writer = writer_in_name(mlt_str(reading->name)),
-                              .outcome = MLT_OUTCOME_RUNNING};
+                              .outcome = MLT_OUTCOME_RUNNING,
+                              .cause.rank = -1};
   int status = mlt_walk_document(reading, record->data, visit, &snapshot);
   if (status < 0)
     return status;
@@ -246,6 +255,7 @@ static int read_snapshot(struct mlt_reading *reading,
   /* The job's writers may flush a little after its last snapshot. */
   observer->ending(observer, &(struct mlt_ending){snapshot.outcome, MLT_NO_STEP,
                                                   snapshot.time + 5, 0});
+  observer->cause(observer, &snapshot.cause);
   for (size_t i = 0; i < snapshot.cells.len; i++)
     observer->sampler(observer, &snapshot.cells.at[i]);
   if (snapshot.exception)

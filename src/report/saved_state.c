@@ -15,10 +15,18 @@ bool mlt_saved_state_add_alerts(struct mlt_saved_state *saved, const char *job,
   return true;
 }
 
+bool mlt_saved_state_add_job(struct mlt_saved_state *saved, const char *job, const struct mlt_alert_set *alerts, const struct mlt_known_process *process) {
+  struct mlt_saved_process writer = {.process = *process};
+  mlt_str_copy(writer.job, sizeof writer.job, mlt_str(job));
+  return mlt_saved_state_add_alerts(saved, job, alerts) &&
+         (!process->pid || MLT_PUSH(saved->processes, writer));
+}
+
 void mlt_saved_state_clear(struct mlt_saved_state *saved) {
   free(saved->delivered.at);
   free(saved->checked.at);
   free(saved->open.at);
+  free(saved->processes.at);
   free(saved->acknowledged.at);
   *saved = (struct mlt_saved_state){0};
 }

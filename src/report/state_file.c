@@ -69,6 +69,21 @@ static int take_open(struct mlt_open_alert *open, struct mlt_str key,
   return 0;
 }
 
+static int take_process(struct mlt_saved_process *saved, struct mlt_str key, const struct mlt_json_item *item) {
+  struct mlt_known_process *process = &saved->process;
+  int64_t whole = 0;
+  mlt_json_integer(item, &whole);
+  if (mlt_str_is(key, "job"))
+    return take_name(item, saved->job, sizeof saved->job);
+  if (mlt_str_is(key, "boot"))
+    return take_name(item, process->boot_id, sizeof process->boot_id);
+  if (mlt_str_is(key, "pid"))
+    process->pid = MLT_MAX(whole, 0);
+  else if (mlt_str_is(key, "started"))
+    process->start_ticks = (uint64_t)whole;
+  return 0;
+}
+
 static int take_in_state(struct mlt_saved_state *saved, struct mlt_str path,
                          const struct mlt_json_item *item) {
   bool pushed = true;
@@ -83,6 +98,8 @@ static int take_in_state(struct mlt_saved_state *saved, struct mlt_str path,
   if (mlt_str_starts(path, "open/[]/") && saved->open.len)
     return take_open(&saved->open.at[saved->open.len - 1], mlt_str_base(path),
                      item);
+  if (mlt_str_starts(path, "processes/[]/") && saved->processes.len)
+    return take_process(&saved->processes.at[saved->processes.len - 1], mlt_str_base(path), item);
   if (mlt_str_is(path, "time")) {
     saved->time = finite_or_zero(mlt_json_number(item));
   } else if (mlt_str_is(path, "marks/[]")) {
@@ -91,6 +108,8 @@ static int take_in_state(struct mlt_saved_state *saved, struct mlt_str path,
     pushed = MLT_PUSH(saved->checked, (struct mlt_saved_position){0});
   } else if (mlt_str_is(path, "open/[]")) {
     pushed = MLT_PUSH(saved->open, (struct mlt_open_alert){0});
+  } else if (mlt_str_is(path, "processes/[]")) {
+ pushed = MLT_PUSH(saved->processes, (struct mlt_saved_process){0});
   } else if (mlt_str_is(path, "acknowledged/[]")) {
     uint64_t id;
     if (take_hex(item, &id) < 0)
@@ -188,6 +207,12 @@ static void print_state(FILE *out, const struct mlt_saved_state *saved) {
             "%s\n   {\"job\": \"%s\", \"run\": \"%s\", \"alert\": \"%s\", "
             "\"severity\": %d}",
             i ? "," : "", open->job, open->run, open->alert, open->severity);
+  }
+  fputs("],\n  \"processes\": [", out);
+  for (size_t i = 0; i < saved->processes.len; i++) {
+    const struct mlt_known_process *process = &saved->processes.at[i].process;
+    fprintf(out, "%s\n   {\"job\": \"%s\", \"pid\": %" PRId64 ", \"started\": %" PRIu64 ", \"boot\": \"%s\"}",
+            i ? "," : "", saved->processes.at[i].job, process->pid, process->start_ticks, process->boot_id);
   }
   fputs("],\n  \"acknowledged\": [", out);
   for (size_t i = 0; i < saved->acknowledged.len; i++)

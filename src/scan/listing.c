@@ -10,6 +10,7 @@ struct lister {
   struct mlt_dir *dir;
   MLT_ARRAY(struct mlt_listed_name) names;
   struct mlt_listing *out;
+  const char *why_left; /* of the entry that was last chosen for */
 };
 
 /* Copies of other directories, code, and checkpoints on their way. */
@@ -112,6 +113,8 @@ static void forget_unlisted(struct lister *lister) {
 static struct mlt_choice choose(struct lister *lister,
                                 const struct mlt_listed_name *listed) {
   struct mlt_dir *dir = lister->dir;
+  lister->why_left =
+      dir->is_checkpoint ? "part of a checkpoint" : "no format that we read";
   const struct mlt_file *file = find_file(dir, listed->name);
   if (file && (file->file_stat.type == listed->type || !file->file_stat.type))
     return (struct mlt_choice){file->may_be_foreign ? MLT_MATCH_MAYBE
@@ -134,6 +137,8 @@ static struct mlt_choice choose(struct lister *lister,
   struct mlt_choice choice = mlt_choose_reader(&entry);
   if (choice.reader)
     return choice;
+  if (entry.why_left)
+    lister->why_left = entry.why_left;
   if (choice.match == MLT_MATCH_LATER || entry.error)
     dir->has_undecided = true;
   else if (entry.was_opened)
@@ -168,9 +173,7 @@ static int sort_by_reader(struct lister *lister,
   if (choice.reader)
     return add(lister, &lister->out->files, listed->name, choice);
   if (listed->type == MLT_REGULAR)
-    leave(lister, listed->name,
-          lister->dir->is_checkpoint ? "part of a checkpoint"
-                                     : "no format that we read");
+    leave(lister, listed->name, lister->why_left);
   return 0;
 }
 

@@ -10,9 +10,6 @@ enum {
   PERIOD_S = 86400,
   PERIOD_GAPS = 20,
 };
-/* A gap beyond the timeout may have been a hang, so it raises the timeout only
- * a little above itself. If it comes again, it is then a usual one. */
-#define UNUSUAL_FACTOR 1.5
 
 double mlt_gaps_longest_usual(const struct mlt_gaps *gaps) {
   return MLT_MAX(gaps->usual[0], gaps->usual[1]);
@@ -23,14 +20,17 @@ void mlt_gaps_limit_age(struct mlt_gaps *gaps, double age_s) {
     gaps->total_s = age_s;
 }
 
+bool mlt_gaps_show_rhythm(const struct mlt_gaps *gaps, double seconds) {
+  return gaps->count >= KNOWN_COUNT && gaps->total_s >= seconds;
+}
+
 double mlt_gaps_timeout(const struct mlt_gaps *gaps,
                         const struct mlt_alert_settings *stall) {
-  bool are_known = gaps->count >= KNOWN_COUNT &&
-                   gaps->total_s >= KNOWN_AFTERS * stall->after_s;
+  bool are_known = mlt_gaps_show_rhythm(gaps, KNOWN_AFTERS * stall->after_s);
   double least_s = stall->after_s * (are_known ? 1 : NEW_JOB_FACTOR);
   double by_usual_s = stall->factor * mlt_gaps_longest_usual(gaps);
   double by_unusual_s =
-      UNUSUAL_FACTOR * MLT_MAX(gaps->unusual[0], gaps->unusual[1]);
+      MLT_UNUSUAL_FACTOR * MLT_MAX(gaps->unusual[0], gaps->unusual[1]);
   return MLT_MAX(least_s, MLT_MAX(by_usual_s, by_unusual_s));
 }
 

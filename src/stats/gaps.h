@@ -4,6 +4,10 @@
 #define MLT_GAPS_H
 #include "config/alerts.h"
 
+/* A gap beyond the timeout may have been a hang, so it raises the timeout only
+ * a little above itself. If it comes again, it is then a usual one. */
+#define MLT_UNUSUAL_FACTOR 1.5
+
 /* The longest gaps, in this period of a day or more and in the one before. All
  * zeros knows nothing. */
 struct mlt_gaps {
@@ -19,6 +23,8 @@ void mlt_gaps_add(struct mlt_gaps *gaps, const struct mlt_alert_settings *stall,
 /* The current process has run for no longer than this. A job that keeps being
  * relaunched may never have come to its first evaluation. */
 void mlt_gaps_limit_age(struct mlt_gaps *gaps, double age_s);
+/* There have been ten gaps, which took this long in all. */
+bool mlt_gaps_show_rhythm(const struct mlt_gaps *gaps, double seconds);
 double mlt_gaps_longest_usual(const struct mlt_gaps *gaps);
 double mlt_gaps_timeout(const struct mlt_gaps *gaps,
                         const struct mlt_alert_settings *stall);

@@ -78,7 +78,7 @@ static int poll_idle(const char *path, bool is_retired) {
   struct mlt_engine *engine = NULL;
   if (mlt_config_init(&config, path) == 0) {
     mlt_config_complete(&config);
-    engine = mlt_engine_create(&config, &output, mlt_process_life);
+    engine = mlt_engine_create(&config, &output, NULL);
   }
   if (!engine)
     return 1;

@@ -60,13 +60,13 @@ def test_a_restart_of_collectd_does_not_page_again(stalled):
 
 def test_jobs_that_are_not_hung_do_not_page(runs, trainer, collectd):
     reaped, zombie, alive = trainer(), trainer(), trainer()
-    daemon = collectd(watch(runs, QUICK_STALL))
     EventFile(runs / "only_header", alive)
     jobs = [EventFile(runs / "reaped", reaped), EventFile(runs / "zombie", zombie),
             EventFile(runs / "elsewhere", pid=alive.pid)]
     reaped.communicate()
     zombie.stdin.close()
     os.waitid(os.P_PID, zombie.pid, os.WEXITED | os.WNOWAIT)
+    daemon = collectd(watch(runs, QUICK_STALL))
     for job in jobs:
         job.log(1, loss=1)
     for job in jobs:

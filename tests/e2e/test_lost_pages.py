@@ -119,6 +119,7 @@ def test_nonfinite_ends_when_the_job_exits(watching, runs, trainer):
     daemon, process = watching(), trainer()
     EventFile(runs / "job", process).log(1, loss=math.nan)
     daemon.wait_alert("nonfinite", "WARNING")
+    daemon.wait_polls()
     process.communicate()
     assert "exited" in daemon.wait_alert("nonfinite", "OKAY").message
 

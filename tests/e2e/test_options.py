@@ -71,7 +71,7 @@ WRONG = [
     (directory(block("Sampler", "step", "Buckets 2 1")), "Buckets: needs from 1 to"),
     (directory(block("Sampler", "step", "ExponentialBuckets 1 1 5")),
      "ExponentialBuckets: needs a scale above 0, a growth above 1"),
-    (directory(block("Alert", "fire", "Enabled true")), 'Alert "fire": needs one of stall, quiet'),
+    (directory(block("Alert", "fire", "Enabled true")), 'Alert "fire": needs one of stall, '),
     (directory(block("Alert", "stall", "Factor 0.5")), "Factor: needs one number from 1 to"),
     (directory(block("Alert", "failed", "After 5")),
      "After: no such option in this <Alert>, which takes Enabled"),

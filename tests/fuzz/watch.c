@@ -132,11 +132,43 @@ static void on_traceback(void *context, const char *job, const char *run_path,
   ((struct watch *)context)->tracebacks++;
 }
 
-static enum mlt_writer_life probe(int64_t pid, uint32_t owner, double age_s) {
-  (void)owner;
-  (void)age_s;
-  return pid % 2 ? MLT_WRITER_ALIVE : MLT_WRITER_EXITED;
+/* A process lives if its pid is odd. */
+struct mlt_process_watch {
+  int64_t pid;
+};
+
+static struct mlt_process_watch *open_watch(void *self, const char *directory,
+                                            const mlt_patterns *commands) {
+  (void)self, (void)directory, (void)commands;
+  return calloc(1, sizeof(struct mlt_process_watch));
 }
+
+static bool add_file(void *self, struct mlt_process_watch *watch,
+                     const struct mlt_process_file *file) {
+  (void)self;
+  watch->pid = file->pid;
+  return true;
+}
+
+static void ask(void *self, struct mlt_process_watch *watch,
+                struct mlt_time now, struct mlt_process_answer *out) {
+  (void)self, (void)now;
+  *out = (struct mlt_process_answer){.life = MLT_LIFE_NONE_FOUND,
+                                     .named_is_gone = true};
+  if (watch->pid % 2)
+    *out = (struct mlt_process_answer){
+        .life = MLT_LIFE_ALIVE,
+        .launches = 1,
+        .writer = {watch->pid, watch->pid, .rank = -1}};
+}
+
+static void close_watch(void *self, struct mlt_process_watch *watch) {
+  (void)self;
+  free(watch);
+}
+
+static const struct mlt_processes processes = {
+    .open = open_watch, .add_file = add_file, .ask = ask, .close = close_watch};
 
 bool watch_init(struct watch *watch, const char *path) {
   *watch = (struct watch){.now = {START_TIME, 1000},
@@ -159,7 +191,7 @@ bool watch_init(struct watch *watch, const char *path) {
 
 bool watch_start(struct watch *watch) {
   mlt_config_complete(&watch->config);
-  watch->engine = mlt_engine_create(&watch->config, &watch->output, probe);
+  watch->engine = mlt_engine_create(&watch->config, &watch->output, &processes);
   return watch->engine != NULL;
 }
 
@@ -202,7 +234,7 @@ struct mlt_engine *watch_successor(struct watch *watch) {
   mlt_saved_states read = {0};
   struct mlt_engine *next = NULL;
   if (mlt_engine_save(watch->engine, &saved) && write_and_read(&saved, &read))
-    next = mlt_engine_create(&watch->config, &watch->output, probe);
+    next = mlt_engine_create(&watch->config, &watch->output, &processes);
   if (next && !mlt_engine_restore(next, read.at, true)) {
     mlt_engine_free(next);
     next = NULL;

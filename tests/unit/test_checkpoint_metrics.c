@@ -78,8 +78,7 @@ START_TEST(checkpoint_has_its_own_step_and_metrics) {
   config.retire_after_s = 0;
   mlt_config_complete(&config);
   struct mlt_output output = {0};
-  struct mlt_engine *engine =
-      mlt_engine_create(&config, &output, mlt_process_life);
+  struct mlt_engine *engine = mlt_engine_create(&config, &output, NULL);
   struct mlt_time now = {4e9, 1}; /* long after any checkout */
   mlt_engine_scan(engine, now);
   while (mlt_engine_read(engine, now, 1 << 20))

@@ -54,8 +54,9 @@ END_TEST
 START_TEST(file_has_only_its_header) {
   open_writer("resnet", spawn(0));
   pass(40 * MINUTE);
-  expect_state("resnet", "quiet");
+  expect_state("resnet", "running");
   pass(2 * DAY);
+  expect_alert(MLT_ALERT_STARTUP, MLT_SEVERITY_WARNING, "no first step");
 }
 END_TEST
 

@@ -42,19 +42,6 @@ static void on_traceback(void *context, const char *job, const char *run,
   world.tracebacks++;
 }
 
-/* As /proc would answer, where a process's age is on the monotonic clock. */
-static enum mlt_writer_life probe(int64_t pid, uint32_t owner, double age_s) {
-  if (world.is_proc_failing)
-    return MLT_WRITER_CANNOT_TELL;
-  for (size_t i = 0; i < world.processes.len; i++) {
-    const struct process *process = world.processes.at[i];
-    if (process->pid == pid && process->is_alive && owner == geteuid() &&
-        !(world.now - process->started + 3 < age_s))
-      return MLT_WRITER_ALIVE;
-  }
-  return MLT_WRITER_EXITED;
-}
-
 void world_begin(void) {
   enter_new_directory();
   REQUIRE(mkdir("runs", 0755) == 0 && chdir("runs") == 0);
@@ -99,8 +86,8 @@ TCase *world_case(const char *name) {
 
 static void create_engine(void) {
   mlt_config_complete(&world.config);
-  REQUIRE(
-      (world.engine = mlt_engine_create(&world.config, &world.output, probe)));
+  REQUIRE((world.engine = mlt_engine_create(&world.config, &world.output,
+                                            &world_processes)));
   if (!world.state_file.len)
     return;
   mlt_saved_states states = {0};
@@ -249,8 +236,12 @@ void delete_tree(const char *path) {
 struct process *spawn(int64_t pid) {
   struct process *process = malloc(sizeof *process);
   REQUIRE(process && MLT_PUSH(world.processes, process));
-  *process = (struct process){pid ? pid : 4000 + (int64_t)world.processes.len,
-                              world.now, 0, true};
+  *process =
+      (struct process){.pid = pid ? pid : 4000 + (int64_t)world.processes.len,
+                       .started = world.now,
+                       .wall_offset = world.wall_offset,
+                       .is_alive = true,
+                       .exit_code = -1};
   return process;
 }
 
@@ -316,7 +307,13 @@ void take_step(struct trainer *trainer) {
 
 void hang(struct trainer *trainer) { trainer->due = INFINITY; }
 
+void fall_asleep(struct trainer *trainer) {
+  hang(trainer);
+  trainer->process->asleep_since = world.now;
+}
+
 void carry_on(struct trainer *trainer) {
+  trainer->process->asleep_since = 0;
   trainer->due = world.now + trainer->step_s;
 }
 
@@ -325,6 +322,16 @@ void quit(struct trainer *trainer) {
   flush(trainer);
   write_flushed(trainer);
   trainer->process->is_alive = false;
+}
+
+void exit_with(struct trainer *trainer, int exit_code) {
+  quit(trainer);
+  trainer->process->exit_code = exit_code;
+}
+
+void kill_with(struct trainer *trainer, int signal) {
+  quit(trainer);
+  trainer->process->signal = signal;
 }
 
 static const char *in_checkpoint(const struct trainer *trainer,

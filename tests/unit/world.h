@@ -13,8 +13,13 @@
 struct process {
   int64_t pid;
   double started, clock_skew_s; /* of the times that it writes */
-  bool is_alive;
+  double wall_offset;           /* when it started */
+  double asleep_since;          /* or 0 */
+  uint64_t command;             /* the same for launches of one command; or 0 */
+  int exit_code, signal;        /* -1 and 0 if the kernel does not say */
+  bool is_alive, is_suspended;
 };
+extern const struct mlt_processes world_processes;
 
 /* The writer of one event file. Times are on the world's monotonic clock. */
 struct trainer {
@@ -90,10 +95,14 @@ void relaunch(struct trainer *trainer, int64_t step);
 void take_step(struct trainer *trainer);
 void log_scalar(struct trainer *trainer, const char *tag, int64_t step,
                 double value);
+/* It keeps a core busy, or does nothing at all. */
 void hang(struct trainer *trainer);
+void fall_asleep(struct trainer *trainer);
 void carry_on(struct trainer *trainer);
-/* Flushes, and ends the process. */
+/* Flushes, and ends the process in a way that we cannot learn. */
 void quit(struct trainer *trainer);
+void exit_with(struct trainer *trainer, int exit_code);
+void kill_with(struct trainer *trainer, int signal);
 
 /* These date the file, and a directory that they change, with our clock. */
 void append_to(const char *path, struct mlt_str data);

@@ -9,6 +9,9 @@ static struct mlt_finding check_blind(const struct mlt_check *check) {
   const struct mlt_directory_summary *directory = check->directory;
   struct state *state = check->state;
   double after_s = check->settings->after_s;
+  if (directory->obstacle)
+    return (struct mlt_finding){.severity = MLT_SEVERITY_WARNING,
+                                .is_news = true};
   if (directory->hung_s > after_s) {
     /* One private directory must not keep a hung mount from being told. */
     bool has_new_cause = state->has_lesser_cause;
@@ -33,6 +36,8 @@ static void describe(const struct mlt_check *check, enum mlt_severity severity,
   const struct mlt_directory_summary *directory = check->directory;
   if (severity == MLT_SEVERITY_OKAY)
     mlt_say(out, "every run can be watched again");
+  else if (directory->obstacle)
+    mlt_say(out, "no run is watched: %s", directory->obstacle);
   else if (directory->hung_s > check->settings->after_s)
     mlt_say(
         out,

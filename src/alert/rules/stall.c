@@ -3,24 +3,26 @@
 
 #include <inttypes.h>
 
-/* A job that was loaded again may get a longer timeout than it had. That is no
- * recovery: it must have made progress since we last watched. */
-static bool is_as_we_left_it(const struct mlt_summary *job) {
-  return job->state == MLT_JOB_RUNNING && !job->has_exited &&
-         !job->liveness->has_progressed &&
-         job->now.wall - job->silence_s < job->last_watched;
-}
-
 static struct mlt_finding check_stall(const struct mlt_check *check) {
   const struct mlt_summary *job = check->job;
-  double timeout_s = mlt_liveness_timeout(job->liveness, check->settings);
-  bool is_silent = job->state == MLT_JOB_STALLED || job->state == MLT_JOB_QUIET;
-  return (struct mlt_finding){
-      .severity = job->state == MLT_JOB_STALLED ? MLT_SEVERITY_FAILURE
-                                                : MLT_SEVERITY_OKAY,
-      .is_news = job->liveness->watched_silence_s > timeout_s,
-      .cannot_tell = is_as_we_left_it(job) ||
-                     (is_silent && job->writer.life == MLT_WRITER_CANNOT_TELL)};
+  const struct mlt_liveness *liveness = job->liveness;
+  if (job->state == MLT_JOB_STALLED) {
+    bool is_proven = mlt_liveness_has_overslept(liveness) ||
+                     liveness->watched_silence_s >
+                         mlt_liveness_timeout(liveness, check->settings);
+    return (struct mlt_finding){.severity = MLT_SEVERITY_FAILURE,
+                                .is_news = is_proven && !job->stack.is_awaited,
+                                .cannot_tell =
+                                    job->writer.life == MLT_WRITER_CANNOT_TELL};
+  }
+  /* A job that was loaded again may get a longer timeout than it had, which is
+   * no recovery. */
+  bool may_still_hang = job->state == MLT_JOB_RUNNING && !job->has_exited &&
+                        mlt_summary_is_as_we_left_it(job);
+  bool is_unknown =
+      job->state == MLT_JOB_QUIET && job->writer.life == MLT_WRITER_CANNOT_TELL;
+  return (struct mlt_finding){.severity = MLT_SEVERITY_OKAY,
+                              .cannot_tell = may_still_hang || is_unknown};
 }
 
 static void describe_end(const struct mlt_summary *job,
@@ -34,26 +36,43 @@ static void describe_end(const struct mlt_summary *job,
   else if (job->state == MLT_JOB_QUIET && job->writer.life == MLT_WRITER_ALIVE)
     mlt_say(out, "its process has gone on to another job");
   else
-    mlt_say(out, "did not recover: %s after %s with no progress",
-            mlt_job_state_is_end(job->state) ? mlt_job_state_name(job->state)
-                                             : "its writer is gone",
-            MLT_DURATION(job->silence_s));
+    mlt_say(
+        out,
+        "did not recover: its writer is gone (%s) after %s with no progress",
+        mlt_job_state_name(job->state), MLT_DURATION(job->silence_s));
   mlt_say_step(out, job->step);
+}
+
+static void say_place(const struct mlt_summary *job,
+                      struct mlt_alert_text *out) {
+  const struct mlt_stack_summary *stack = &job->stack;
+  if (stack->odd_rank >= 0) {
+    mlt_say(out, "; rank %d is", stack->odd_rank);
+    mlt_say_line(out, stack->traceback);
+    mlt_say(out, ", unlike the other%s", stack->count > 2 ? "s" : "");
+  }
+  mlt_say(out, "; pid %" PRId64 " is alive", job->writer.pid);
+  if (stack->odd_rank < 0 && stack->traceback)
+    mlt_say_line(out, stack->traceback);
 }
 
 static void describe(const struct mlt_check *check, enum mlt_severity severity,
                      struct mlt_alert_text *out) {
   const struct mlt_summary *job = check->job;
+  const struct mlt_liveness *liveness = job->liveness;
   if (severity == MLT_SEVERITY_OKAY) {
     describe_end(job, out);
     return;
   }
-  mlt_say(out, "no progress for %s (limit %s)", MLT_DURATION(job->silence_s),
-          MLT_DURATION(mlt_liveness_timeout(job->liveness, check->settings)));
+  mlt_say(out, "no progress for %s", MLT_DURATION(job->silence_s));
+  if (mlt_liveness_has_overslept(liveness))
+    mlt_say(out, ", asleep for %s (limit %s)", MLT_DURATION(liveness->sleep_s),
+            MLT_DURATION(mlt_liveness_sleep_limit(liveness)));
+  else
+    mlt_say(out, " (limit %s)",
+            MLT_DURATION(mlt_liveness_timeout(liveness, check->settings)));
   mlt_say_step(out, job->step);
-  mlt_say(out, "; pid %" PRId64 " is alive", job->writer.pid);
-  if (job->stack)
-    mlt_say_line(out, job->stack);
+  say_place(job, out);
 }
 
 const struct mlt_rule mlt_rule_stall = {.check = check_stall,

@@ -1,0 +1,87 @@
+/* Finds a crash loop that makes a new job directory with each launch, as
+ * loggers that number their runs do. Launches of the same command belong
+ * together. */
+#include "job/private.h"
+
+#include <math.h>
+
+enum { MAX_COMMANDS = 4096 };
+
+/* A command whose last launch failed. */
+struct mlt_failed_command {
+  UT_hash_handle hh;
+  uint64_t key;
+  uint64_t last_job; /* a hash of its path */
+  struct mlt_crash_loop loop;
+  double first_restart; /* of those counted; monotonic */
+};
+
+static struct mlt_failed_command *find_command(const struct mlt_job *job) {
+  struct mlt_failed_command *command;
+  uint64_t key = job->answer.launch_key;
+  HASH_FIND(hh, job->jobs->failed_commands, &key, sizeof key, command);
+  return command;
+}
+
+static void forget_command(struct mlt_jobs *jobs,
+                           struct mlt_failed_command *command) {
+  HASH_DEL(jobs->failed_commands, command);
+  free(command);
+}
+
+static struct mlt_failed_command *add_command(struct mlt_job *job) {
+  struct mlt_jobs *jobs = job->jobs;
+  if (HASH_COUNT(jobs->failed_commands) == MAX_COMMANDS)
+    forget_command(jobs, jobs->failed_commands);
+  struct mlt_failed_command *command = calloc(1, sizeof *command);
+  if (command) {
+    command->key = job->answer.launch_key;
+    command->loop.highest = MLT_NO_STEP;
+    HASH_ADD(hh, jobs->failed_commands, key, sizeof command->key, command);
+    if (MLT_ADDED(command))
+      return command;
+  }
+  free(command);
+  mlt_lacks_memory(job->context, job->path);
+  return NULL;
+}
+
+void mlt_job_note_launch_end(struct mlt_job *job, bool has_failed) {
+  struct mlt_failed_command *command = find_command(job);
+  if (!has_failed || !job->answer.launch_key) {
+    if (command)
+      forget_command(job->jobs, command);
+    return;
+  }
+  if (!command)
+    command = add_command(job);
+  if (!command)
+    return;
+  command->last_job = mlt_hash_text(MLT_HASH_START, job->path);
+  if (mlt_job_step(job) > command->loop.highest)
+    command->loop = (struct mlt_crash_loop){.highest = mlt_job_step(job)};
+}
+
+void mlt_job_note_launch(struct mlt_job *job) {
+  struct mlt_failed_command *command = find_command(job);
+  uint64_t own = mlt_hash_text(MLT_HASH_START, job->path);
+  double now = job->context->now.mono;
+  /* Restarts within one directory show in the job's own steps. */
+  if (!command || !command->last_job || command->last_job == own)
+    return;
+  command->last_job = 0; /* one restart for each failure */
+  if (!command->loop.restarts ||
+      now - command->first_restart > job->alerts[MLT_ALERT_RESTARTS].after_s) {
+    command->loop.restarts = 0;
+    command->first_restart = now;
+  }
+  command->loop.restarts++;
+  command->loop.span_s = now - command->first_restart;
+  job->crash_loop = command->loop;
+  job->has_new_launch = true;
+}
+
+void mlt_jobs_clear(struct mlt_jobs *jobs) {
+  MLT_CLEAR(jobs->failed_commands, free);
+  free(jobs->root);
+}

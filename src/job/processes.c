@@ -1,0 +1,195 @@
+/* Tells the host's process service of a job's files, and takes its answer. */
+#include "job/private.h"
+
+#include <math.h>
+
+static bool has_writer_to_find(const struct mlt_input *input) {
+  const struct mlt_reader *reader = input->reader;
+  if (reader->purpose == MLT_PURPOSE_STATUS)
+    return input->pid != 0;
+  return reader->purpose == MLT_PURPOSE_METRICS && input->is_recognised &&
+         reader->framing != MLT_FRAMING_NONE;
+}
+
+bool mlt_jobs_tell_of_file(const struct mlt_jobs *jobs,
+                           struct mlt_process_watch *watch,
+                           const struct mlt_written_file *written,
+                           bool has_grown) {
+  const struct mlt_processes *processes = jobs->processes;
+  char path[PATH_MAX], host[MLT_HOST_SIZE];
+  if (!jobs->root || !mlt_path_join(path, mlt_str(jobs->root), written->path))
+    return true;
+  mlt_str_copy(host, sizeof host, written->writer.host);
+  struct mlt_process_file file = {
+      .path = path,
+      .identity = written->file_stat->identity,
+      .owner = written->file_stat->owner,
+      .modified = written->file_stat->modified,
+      .is_snapshot = written->reader->purpose == MLT_PURPOSE_STATUS,
+      .host = host,
+      .host_is_ours =
+          mlt_config_is_local(jobs->context->config, written->writer.host),
+      .pid = written->writer.pid,
+      .since = isnan(written->writer.since) ? 0 : written->writer.since};
+  if (!processes->add_file(processes->self, watch, &file))
+    return false;
+  if (has_grown && processes->file_grew)
+    processes->file_grew(processes->self, watch, path, jobs->context->now);
+  return true;
+}
+
+static bool open_watch(struct mlt_job *job) {
+  const struct mlt_processes *processes = job->jobs->processes;
+  const struct mlt_config *config = job->context->config;
+  const struct mlt_known_process *known = job->known_process;
+  job->watch =
+      processes->open(processes->self, config->path, &config->commands);
+  if (job->watch && known->pid && processes->remember)
+    processes->remember(processes->self, job->watch, known->pid,
+                        known->start_ticks, known->boot_id);
+  return job->watch != NULL;
+}
+
+void mlt_input_tell_processes(const struct mlt_input *input,
+                              const struct mlt_file_stat *file_stat,
+                              bool has_grown) {
+  struct mlt_job *job = input->run->job;
+  if (!job->jobs->processes || !input->path || !has_writer_to_find(input))
+    return;
+  struct mlt_written_file file = {
+      input->path,
+      input->reader,
+      file_stat,
+      {mlt_str(input->host), input->pid, input->since}};
+  if ((!job->watch && !open_watch(job)) ||
+      !mlt_jobs_tell_of_file(job->jobs, job->watch, &file, has_grown))
+    mlt_lacks_memory(job->context, input->path);
+}
+
+void mlt_job_close_watch(struct mlt_job *job) {
+  if (job->watch)
+    job->jobs->processes->close(job->jobs->processes->self, job->watch);
+  job->watch = NULL;
+}
+
+void mlt_known_process_set(struct mlt_known_process *known,
+                           const struct mlt_process_answer *answer) {
+  *known = (struct mlt_known_process){
+      .pid = answer->writer.pid, .start_ticks = answer->writer.start_ticks};
+  mlt_str_copy(known->boot_id, sizeof known->boot_id, mlt_str(answer->boot_id));
+}
+
+static bool is_bad(const struct mlt_process_ending *ending) {
+  return ending->outcome == MLT_EXIT_CRASHED ||
+         ending->outcome == MLT_EXIT_KILLED;
+}
+
+/* A failure is kept for two polls, so that its alert, which waits one for the
+ * exception, goes out even if the job is launched again at once. */
+static void take_ending(struct mlt_job *job) {
+  enum { POLLS_TO_KEEP = 2 };
+  const struct mlt_process_ending *ending = &job->answer.ending;
+  if (is_bad(&job->exit) && job->polls_since_exit < POLLS_TO_KEEP - 1) {
+    job->polls_since_exit++;
+    return;
+  }
+  if (ending->outcome != job->exit.outcome ||
+      ending->time.mono != job->exit.time.mono) {
+    job->polls_since_exit = 0;
+    if (ending->outcome != MLT_EXIT_NONE)
+      mlt_job_note_launch_end(job, is_bad(ending));
+  }
+  job->exit = *ending;
+}
+
+void mlt_job_ask_processes(struct mlt_job *job) {
+  const struct mlt_processes *processes = job->jobs->processes;
+  if (!job->watch)
+    return;
+  struct mlt_process_answer *answer = &job->answer;
+  uint32_t launches = answer->launches;
+  processes->ask(processes->self, job->watch, job->context->now, answer);
+  if (!answer->launches)
+    return;
+  if (answer->launches != launches)
+    mlt_job_note_launch(job);
+  take_ending(job);
+  if (answer->life == MLT_LIFE_ALIVE || answer->life == MLT_LIFE_SUSPENDED)
+    mlt_known_process_set(job->known_process, answer);
+  else if (answer->life == MLT_LIFE_EXITED)
+    *job->known_process = (struct mlt_known_process){0};
+  mlt_job_claim_writer(job);
+  mlt_job_join_snapshots(job);
+}
+
+bool mlt_job_has_process(const struct mlt_job *job, int64_t inner_pid) {
+  const struct mlt_process_answer *answer = &job->answer;
+  for (size_t i = 0; i < answer->rank_count; i++)
+    if (answer->ranks[i].inner_pid == inner_pid)
+      return true;
+  return answer->launches && answer->writer.inner_pid == inner_pid;
+}
+
+bool mlt_job_has_left_host(const struct mlt_job *job,
+                           const struct mlt_input *writer) {
+  const struct mlt_config *config = job->context->config;
+  if (!job->answer.launches)
+    return false;
+  if (writer && writer->pid && !mlt_input_is_local(writer) &&
+      !mlt_job_has_process(job, writer->pid) &&
+      writer->since > job->answer.started)
+    return true;
+  /* A file with no pid in its name shows it only by growing after the exit.
+   * What was flushed at the exit is read a little later. */
+  double slack_s = fmax(config->patience_s, 2 * config->interval_s);
+  return job->answer.life == MLT_LIFE_EXITED &&
+         job->exit.outcome != MLT_EXIT_NONE &&
+         job->liveness.last_progress > job->exit.time.mono + slack_s;
+}
+
+/* A heartbeat proves that a process lives where we cannot see it. Only one from
+ * after the timeout proves a stall: the process may have been killed before. */
+static enum mlt_writer_life life_by_heartbeat(const struct mlt_job *job) {
+  enum { MISSED_BEATS = 3 };
+  const struct mlt_liveness *liveness = &job->liveness;
+  const struct mlt_input *newest = mlt_job_newest_heartbeat(job);
+  if (!newest)
+    return MLT_WRITER_UNSEEN;
+  double now = job->context->now.mono;
+  double longest_s = fmax(job->context->config->patience_s,
+                          MISSED_BEATS * newest->beat_spacing_s);
+  if (now - newest->last_beat > longest_s)
+    return MLT_WRITER_UNSEEN;
+  double timed_out =
+      liveness->last_progress + mlt_liveness_timeout(liveness, liveness->stall);
+  return now <= timed_out || newest->last_beat > timed_out
+             ? MLT_WRITER_ALIVE
+             : MLT_WRITER_CANNOT_TELL;
+}
+
+enum mlt_writer_life mlt_job_writer_life(const struct mlt_job *job,
+                                         const struct mlt_input *writer) {
+  const struct mlt_process_answer *answer = &job->answer;
+  if (!job->watch || mlt_job_has_left_host(job, writer))
+    return life_by_heartbeat(job);
+  switch (answer->life) {
+  case MLT_LIFE_ALIVE:
+  case MLT_LIFE_SUSPENDED:
+    return MLT_WRITER_ALIVE;
+  case MLT_LIFE_EXITED:
+    return MLT_WRITER_EXITED;
+  case MLT_LIFE_NONE_FOUND:
+    break;
+  default:
+    return MLT_WRITER_CANNOT_TELL;
+  }
+  if (answer->written_here) /* by a notebook's kernel */
+    return MLT_WRITER_UNSEEN;
+  /* A name can be from another host of the same name, whose job goes on. */
+  const struct mlt_liveness *liveness = &job->liveness;
+  bool is_silent = !liveness->has_progressed ||
+                   mlt_liveness_silence(liveness, job->context->now.mono) >
+                       mlt_liveness_timeout(liveness, liveness->stall);
+  return answer->named_is_gone && is_silent ? MLT_WRITER_EXITED
+                                            : life_by_heartbeat(job);
+}

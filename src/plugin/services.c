@@ -1,0 +1,74 @@
+#include "plugin/services.h"
+
+#include <math.h>
+
+#define STATE_WRITER_STOP_S 1.5
+#define PROCESSES_STOP_S 0.5
+
+static void on_log(void *context, enum mlt_level level, const char *message) {
+  (void)context;
+  MLT_LOG((int)level, "%s", message);
+}
+
+/* For tests, which must try on one kernel what others would do. */
+static enum mlt_exit_source exit_source(void) {
+  static const char *const names[] = {[MLT_EXITS_PIDFD] = "pidfd",
+                                      [MLT_EXITS_CONNECTOR] = "connector",
+                                      [MLT_EXITS_NEITHER] = "neither"};
+  const char *name = getenv("MLTRAIN_EXITS");
+  for (enum mlt_exit_source source = MLT_EXITS_PIDFD;
+       name && source < MLT_LEN(names); source++)
+    if (strcmp(name, names[source]) == 0)
+      return source;
+  return MLT_EXITS_BEST;
+}
+
+static bool start_processes(struct mlt_services *services,
+                            const struct mlt_options *options) {
+  struct mlt_processes_settings settings = {.interval_s = INFINITY,
+                                            .py_spy = options->py_spy,
+                                            .log = on_log,
+                                            .exit_source = exit_source()};
+  for (size_t i = 0; i < options->directories.len; i++)
+    settings.interval_s =
+        fmin(settings.interval_s, options->directories.at[i].config.interval_s);
+  if (mlt_processes_start(&settings, &services->processes) != 0)
+    return false;
+  services->processes.named_life = mlt_process_named_life;
+  return true;
+}
+
+bool mlt_services_start(struct mlt_services *services,
+                        const struct mlt_options *options) {
+  services->max_values_per_s = options->max_values_per_s;
+  services->pacer = mlt_pacer_create();
+  services->own_identity = mlt_identity_current();
+  services->state_writer = mlt_state_writer_start(options->state_file);
+  if (!services->pacer || !services->own_identity || !services->state_writer)
+    return false;
+  services->sinks =
+      mlt_sinks_start(options, services->state_writer, services->pacer);
+  return services->sinks && start_processes(services, options);
+}
+
+bool mlt_services_stop(struct mlt_services *services,
+                       const struct mlt_options *options,
+                       bool has_hung_worker) {
+  mlt_sinks_stop(services->sinks);
+  if (services->state_writer &&
+      !mlt_state_writer_stop(services->state_writer,
+                             mlt_mono() + STATE_WRITER_STOP_S)) {
+    MLT_LOG(LOG_WARNING,
+            "StateFile \"%s\": the write hangs; stopping without it",
+            options->state_file);
+    return false;
+  }
+  if (has_hung_worker)
+    return false;
+  if (services->processes.self)
+    mlt_processes_stop(&services->processes, mlt_mono() + PROCESSES_STOP_S);
+  mlt_pacer_free(services->pacer);
+  free(services->own_identity);
+  *services = (struct mlt_services){0};
+  return true;
+}

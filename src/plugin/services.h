@@ -1,0 +1,26 @@
+/* What all the Directories share. */
+#ifndef MLT_SERVICES_H
+#define MLT_SERVICES_H
+#include "plugin/sinks.h"
+
+#include "host/processes.h"
+
+/* All zeros has nothing started. */
+struct mlt_services {
+  struct mlt_state_writer *state_writer;
+  struct mlt_pacer *pacer;
+  struct mlt_sinks *sinks;
+  struct mlt_processes processes;
+  struct mlt_identity *own_identity;
+  double max_values_per_s;
+};
+
+/* False if there is no memory or no thread. mlt_services_stop is due either
+ * way. */
+bool mlt_services_start(struct mlt_services *services,
+                        const struct mlt_options *options);
+/* After the workers and collectd's write threads have ended. If a worker was
+ * left behind, so is what it may use. True if all is freed. */
+bool mlt_services_stop(struct mlt_services *services,
+                       const struct mlt_options *options, bool has_hung_worker);
+#endif

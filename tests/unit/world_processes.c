@@ -1,0 +1,115 @@
+/* The world's processes, as the host's service would tell of them. */
+#include "world.h"
+
+#include <signal.h>
+
+struct mlt_process_watch {
+  struct process *writer;
+  uint32_t launches;
+  int64_t named_pid, remembered_pid;
+  double named_since, opened, ended;
+};
+
+static struct process *find_named(const struct mlt_process_file *file) {
+  for (size_t i = 0; file->host_is_ours && i < world.processes.len; i++) {
+    struct process *process = world.processes.at[i];
+    if (process->pid == file->pid && process->is_alive &&
+        process->started <= file->since - process->wall_offset + 3)
+      return process;
+  }
+  return NULL;
+}
+
+static enum mlt_process_life named_life(const struct mlt_process_file *file) {
+  if (world.is_proc_failing)
+    return MLT_LIFE_CANNOT_TELL;
+  return find_named(file) ? MLT_LIFE_ALIVE : MLT_LIFE_NONE_FOUND;
+}
+
+static struct mlt_process_watch *open_watch(void *self, const char *directory,
+                                            const mlt_patterns *commands) {
+  (void)self, (void)directory, (void)commands;
+  struct mlt_process_watch *watch = calloc(1, sizeof *watch);
+  REQUIRE(watch);
+  watch->opened = world.now;
+  return watch;
+}
+
+static bool add_file(void *self, struct mlt_process_watch *watch,
+                     const struct mlt_process_file *file) {
+  (void)self;
+  if (file->pid && file->since >= watch->named_since) {
+    watch->named_pid = file->host_is_ours ? file->pid : 0;
+    watch->named_since = file->since;
+  }
+  struct process *process = find_named(file);
+  if (process && !(watch->writer && watch->writer->is_alive)) {
+    watch->writer = process;
+    watch->launches++;
+    watch->ended = 0;
+  }
+  return true;
+}
+
+static void remember(void *self, struct mlt_process_watch *watch, int64_t pid,
+                     uint64_t start_ticks, const char *boot_id) {
+  (void)self, (void)start_ticks, (void)boot_id;
+  watch->remembered_pid = pid;
+}
+
+static struct mlt_process_ending ending_of(const struct process *process) {
+  struct mlt_process_ending ending = {.outcome = MLT_EXIT_CRASHED,
+                                      .reason = "",
+                                      .first.rank = -1,
+                                      .exit_code = process->exit_code,
+                                      .signal = process->signal};
+  if (process->signal == SIGTERM)
+    ending.outcome = MLT_EXIT_STOPPED;
+  else if (process->signal == SIGKILL)
+    ending.outcome = MLT_EXIT_KILLED;
+  else if (!process->signal && process->exit_code <= 0)
+    ending.outcome = process->exit_code ? MLT_EXIT_UNKNOWN : MLT_EXIT_FINISHED;
+  return ending;
+}
+
+static void ask(void *self, struct mlt_process_watch *watch,
+                struct mlt_time now, struct mlt_process_answer *out) {
+  (void)self;
+  const struct process *process = watch->writer;
+  *out = (struct mlt_process_answer){
+      .life = watch->remembered_pid ? MLT_LIFE_EXITED : MLT_LIFE_NONE_FOUND,
+      .named_is_gone = watch->named_pid && !(process && process->is_alive)};
+  if (process) {
+    out->written_here = true;
+    out->launches = watch->launches;
+    out->launch_key = process->command;
+    out->started = process->started + process->wall_offset;
+    out->writer =
+        (struct mlt_process_id){process->pid, process->pid, .rank = -1};
+    out->life = process->is_suspended ? MLT_LIFE_SUSPENDED : MLT_LIFE_ALIVE;
+    if (process->asleep_since && !process->is_suspended)
+      out->idle_s = now.mono - fmax(process->asleep_since, watch->opened);
+  }
+  if (process && !process->is_alive) {
+    if (!watch->ended)
+      watch->ended = now.mono;
+    out->life = MLT_LIFE_EXITED;
+    out->idle_s = 0;
+    out->ending = ending_of(process);
+    out->ending.time.mono = watch->ended;
+  }
+  if (world.is_proc_failing)
+    out->life = MLT_LIFE_CANNOT_TELL;
+}
+
+static void close_watch(void *self, struct mlt_process_watch *watch) {
+  (void)self;
+  free(watch);
+}
+
+const struct mlt_processes world_processes = {.open = open_watch,
+                                              .add_file = add_file,
+                                              .remember = remember,
+                                              .ask = ask,
+                                              .close = close_watch,
+                                              .named_life = named_life};
