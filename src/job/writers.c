@@ -15,7 +15,7 @@ struct mlt_local_writer {
 void mlt_input_set_writer(struct mlt_input *input,
                           const struct mlt_writer *writer) {
   if (writer->pid != input->pid || !(input->since <= writer->since))
- input->since = writer->since;
+    input->since = writer->since;
   input->pid = MLT_MAX(writer->pid, 0);
   mlt_str_copy(input->host, sizeof input->host, writer->host);
 }
@@ -60,7 +60,8 @@ void mlt_job_claim_writer(struct mlt_job *job) {
   }
   job->local_pid = pid;
   /* A file that was merely opened does not show that the last job is over. */
-  if (!pid || !mlt_job_has_begun(job))
+  if (!pid || !mlt_job_has_begun(job) ||
+      mlt_job_has_left_host(job, mlt_job_find_writer(job)))
     return;
   struct mlt_local_writer *writer = find_local(job->jobs, pid);
   if (!writer)

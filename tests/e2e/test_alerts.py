@@ -71,7 +71,7 @@ def test_jobs_that_are_not_hung_do_not_page(runs, trainer, collectd):
         job.log(1, loss=1)
     for job in jobs:
         daemon.wait_values(f"mltrain_run-{job.path.parent.name}",
-                           {"count-step": 1, "bool-quiet": 1})
+                           {"count-step": 1, "bool-running": 0, "bool-stalled": 0})
     EventFile(runs / "hung", alive).log(1, loss=1)
     daemon.wait_alert("stall", "FAILURE")
     assert [alert.run for alert in daemon.alerts()] == ["hung"]
