@@ -17,8 +17,8 @@ struct mlt_alert_settings {
   bool enabled;
   double after_s, idle_after_s, factor;
   size_t count;
-  bool takes_tags; /* it has the option below */
-  mlt_patterns ignored_tags;
+  bool takes_tags; /* it has the options below */
+  mlt_patterns tags, ignored_tags;
 };
 
 const char *mlt_alert_name(enum mlt_alert_kind kind);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <float.h>
+#include <fnmatch.h>
 #include <math.h>
 
 enum { PATIENCE_INTERVALS = 6, SAVE_INTERVALS = 30 };
@@ -58,6 +59,7 @@ int mlt_config_init(struct mlt_config *config, const char *path) {
                                 .interval_s = 10,
                                 .retire_after_s = MLT_DEFAULT_RETIRE_S,
                                 .patience_s = NAN,
+                                .follow_output = true,
                                 .max = {.runs = 100000,
                                         .directories = 500000,
                                         .entries = 250000,
@@ -106,8 +108,13 @@ void mlt_config_clear(struct mlt_config *config) {
   mlt_patterns_clear(&config->tags);
   mlt_patterns_clear(&config->runs);
   mlt_patterns_clear(&config->commands);
-  for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++)
+  for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++) {
+    mlt_patterns_clear(&config->alerts[kind].tags);
     mlt_patterns_clear(&config->alerts[kind].ignored_tags);
+  }
+  for (size_t i = 0; i < config->log_globs.len; i++)
+    free(config->log_globs.at[i]);
+  free(config->log_globs.at);
   free(config->samplers.at);
   free(config->best_metrics.at);
   free(config->other_instances.at);
@@ -129,6 +136,23 @@ struct mlt_str mlt_config_root(const struct mlt_config *config) {
 struct mlt_str mlt_config_base_name(const struct mlt_config *config) {
   struct mlt_str name = mlt_str_base(mlt_config_root(config));
   return name.len ? name : mlt_str("root");
+}
+
+bool mlt_config_reads_logs(const struct mlt_config *config) {
+  for (size_t i = 0; i < config->log_globs.len; i++)
+    if (*config->log_globs.at[i])
+      return true;
+  return !config->log_globs.len;
+}
+
+bool mlt_config_names_log(const struct mlt_config *config, const char *name) {
+  for (size_t i = 0; i < config->log_globs.len; i++)
+    if (fnmatch(config->log_globs.at[i], name, FNM_CASEFOLD) == 0)
+      return true;
+  const char *suffix = config->log_globs.len ? NULL : strrchr(name, '.');
+  return suffix &&
+         (strcasecmp(suffix, ".out") == 0 || strcasecmp(suffix, ".err") == 0 ||
+          strcasecmp(suffix, ".log") == 0);
 }
 
 bool mlt_config_selects_tag(const struct mlt_config *config, const char *tag) {

@@ -44,6 +44,10 @@ struct mlt_config {
   /* How long a file may look broken before we believe it. */
   double patience_s;
   bool all_points, follow_symlinks, local_only, ignore_selected;
+  bool is_brief;               /* Detail "brief" */
+  double refresh_s;            /* 0: every value is sent in each interval */
+  MLT_ARRAY(char *) log_globs; /* none for the defaults */
+  bool follow_output;
   size_t shard, shards; /* from 1; 0 of 0 is everything */
   mlt_patterns tags, runs, commands;
   MLT_ARRAY(struct mlt_best_metric) best_metrics;
@@ -77,6 +81,9 @@ int mlt_sampler_set_exponential(struct mlt_sampler_config *sampler,
 struct mlt_str mlt_config_root(const struct mlt_config *config);
 struct mlt_str mlt_config_base_name(const struct mlt_config *config);
 
+/* False with Log "". */
+bool mlt_config_reads_logs(const struct mlt_config *config);
+bool mlt_config_names_log(const struct mlt_config *config, const char *name);
 bool mlt_config_selects_tag(const struct mlt_config *config, const char *tag);
 /* Run and IgnoreSelected, for a directory and that of its job. */
 bool mlt_config_ignores_run(const struct mlt_config *config, const char *path,

@@ -27,8 +27,22 @@ READER(read_program) {
 }
 
 READER(read_points) { return mlt_read_choice(item, "latest", "all", field); }
+READER(read_detail) { return mlt_read_choice(item, "full", "brief", field); }
 READER(read_tracebacks) {
   return mlt_read_choice(item, "faults", "all", field);
+}
+
+READER(read_log) {
+  struct mlt_config *config = field;
+  if (item->values_num != 1 || item->values[0].type != OCONFIG_TYPE_STRING ||
+      strchr(item->values[0].value.string, '/'))
+    return mlt_wrong(item, "needs one pattern for a file's name, such as "
+                           "\"*.out\", or \"\" for no logs");
+  char *glob = strdup(item->values[0].value.string);
+  if (glob && MLT_PUSH(config->log_globs, glob))
+    return 0;
+  free(glob);
+  return mlt_wrong(item, "out of memory");
 }
 
 READER(read_best_metric) {
@@ -158,6 +172,7 @@ READER(read_alert) {
        {"Factor", mlt_read_number, ALERT(factor), 1, 1e6}},
       {defaults.count != 0,
        {"Count", mlt_read_count, ALERT(count), 1, MLT_MAX_COUNT}},
+      {defaults.takes_tags, {"Tag", read_pattern, ALERT(tags)}},
       {defaults.takes_tags, {"IgnoreTag", read_pattern, ALERT(ignored_tags)}},
   };
   struct mlt_setting table[MLT_LEN(options) + 1] = {0};
@@ -179,6 +194,10 @@ static const struct mlt_setting directory_table[] = {
     {"Tag", read_pattern, DIRECTORY(config.tags)},
     {"Run", read_pattern, DIRECTORY(config.runs)},
     {"Process", read_pattern, DIRECTORY(config.commands)},
+    {"Log", read_log, DIRECTORY(config)},
+    {"FollowOutput", mlt_read_flag, DIRECTORY(config.follow_output)},
+    {"Detail", read_detail, DIRECTORY(config.is_brief)},
+    {"Refresh", mlt_read_number, DIRECTORY(config.refresh_s), 0, 86400},
     {"IgnoreSelected", mlt_read_flag, DIRECTORY(config.ignore_selected)},
     {"BestMetric", read_best_metric, DIRECTORY(config)},
     {"User", read_user, DIRECTORY(user)},
