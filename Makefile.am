@@ -144,6 +144,9 @@ check-e2e: all
 	$(pytest) $(PYTEST_FLAGS) $(srcdir)/tests/e2e
 check-hook:
 	$(pytest) $(PYTEST_FLAGS) $(srcdir)/tests/hook
+drill: all
+	$(test_environment) PYTHONPATH=$(abs_srcdir)/tests/e2e \
+		$(PYTHON) $(srcdir)/tests/drill/drill.py $(DRILL_FLAGS)
 check-frameworks: all
 	$(test_environment) $(srcdir)/tests/frameworks/run
 check-cross:
@@ -157,4 +160,4 @@ fuzz:
 deb: dist
 	$(srcdir)/contrib/build-deb $(distdir).tar.gz
 
-.PHONY: check-e2e check-hook check-frameworks check-cross bench soak fuzz deb
+.PHONY: check-e2e check-hook drill check-frameworks check-cross bench soak fuzz deb

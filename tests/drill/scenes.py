@@ -1,0 +1,396 @@
+"""The scenes. An incident must be told, once; a healthy job must raise nothing.
+
+A scene names the alerts that it expects, and any other is a false alarm.
+"""
+import contextlib
+import dataclasses
+import os
+import signal
+import socket
+import time
+from typing import Callable
+
+import events
+from stage import INTERVAL_S, JOB, Miss, Skip, alert, marked_line, need_privilege
+
+TRAIN = JOB / "train.py"
+HANGS, RAISES = marked_line(TRAIN, "HANGS"), marked_line(TRAIN, "RAISES")
+
+# A new process may be silent for three times After.
+SHORT_STALL = alert("stall", "After 2")
+POLLS_PAST_STALL = int(3 * 2 / INTERVAL_S) + 6
+# With this, only the limit for sleep is within a scene's reach.
+SHORT_SLEEP = alert("stall", "IdleAfter 3")
+POLLS_FOR_RHYTHM = 14
+
+
+@dataclasses.dataclass
+class Scene:
+    title: str
+    is_incident: bool
+    play: Callable
+    in_container: bool
+    exits: str
+    arguments: tuple
+
+    @property
+    def where(self):
+        return ", ".join(filter(None, ["container" if self.in_container else "host", self.exits]))
+
+
+SCENES = []
+# Each place is whether jobs run in a container, and how collectd learns of exits.
+HOST, CONTAINER = [(False, "")], [(True, "")]
+BOTH = HOST + CONTAINER
+EVERY_WAY = [(contained, exits) for contained in (False, True) for exits in ("pidfd", "connector")]
+NO_EXITS = [(False, "neither"), (True, "neither")]
+
+
+def scene(is_incident, title, places, arguments):
+    def add(play):
+        SCENES.extend(Scene(title, is_incident, play, *place, arguments) for place in places)
+        return play
+    return add
+
+
+def incident(title, places=HOST, *arguments):
+    return scene(True, title, places, arguments)
+
+
+def healthy(title, places=HOST, *arguments):
+    return scene(False, title, places, arguments)
+
+
+def ends_quietly(stage, job, state):
+    job.wait()
+    stage.expect_state(state)
+    stage.expect_no_more(POLLS_PAST_STALL)
+
+
+# Exits
+
+@incident("Raises", EVERY_WAY, "raise", "exited with 1")
+@incident("Segmentation fault", EVERY_WAY, "segfault", "SIGSEGV")
+def crash(stage, order, words):
+    stage.watch()
+    stage.train().order(order)
+    stage.expect("FAILURE", "failed", words)
+    stage.expect_state("failed")
+
+
+@incident("Raises as its container's first process", CONTAINER)
+def crash_of_init(stage):
+    stage.watch()
+    stage.train(is_init=True).order("raise")
+    stage.expect("FAILURE", "failed", "exited with 1")
+
+
+@incident("Raises, with a CSV logger", BOTH)
+def crash_with_csv(stage):
+    need_privilege()
+    stage.watch()
+    stage.train("--logger=csv").order("raise")
+    stage.expect("FAILURE", "failed", "exited with 1")
+
+
+@incident("SIGKILL", EVERY_WAY)
+def killed(stage):
+    # In a group of its own, it is not blamed for another scene's lack of memory.
+    join = ()
+    with contextlib.suppress(Skip):
+        _, _, join = stage.control_group("memory", "memory.max")
+    stage.watch()
+    stage.train(under=join).signal(signal.SIGKILL)
+    stage.expect("WARNING", "failed", "SIGKILL")
+    stage.expect_state("failed")
+
+
+@incident("Out of memory", EVERY_WAY)
+def out_of_memory(stage):
+    group, is_v1, join = stage.control_group("memory", "memory.max")
+    (group / ("memory.limit_in_bytes" if is_v1 else "memory.max")).write_text("60M")
+    swap = group / ("memory.swappiness" if is_v1 else "memory.swap.max")
+    if swap.exists():
+        swap.write_text("0")
+    stage.watch()
+    stage.train(under=join).order("eat memory")
+    stage.expect("FAILURE", "failed", "out of memory")
+
+
+@incident("Rank 1 of two raises", EVERY_WAY)
+def rank_fails(stage):
+    stage.watch()
+    stage.train(ranks=2).order("raise", ranks=[1])
+    stage.expect("FAILURE", "failed", "rank 1", "exited with 1")
+
+
+@incident("Crash loop, with a new version_N each time", BOTH)
+def crash_loop(stage):
+    stage.watch(alert("failed", "Enabled false"))  # which each of the crashes would raise
+    for version in range(4):
+        job = stage.launch("--last-step=5", "--new-version")
+        stage.wait(lambda: stage.collectd.value(f"mltrain_run-job__version_{version}/count-step"),
+                   f"version_{version}")
+        if version < 3:
+            stage.wait_polls(4)
+            job.order("raise")
+            job.wait()
+    stage.expect("WARNING", "restarts", "3 restarts")
+
+
+@healthy("Finishes", EVERY_WAY, 1)
+@healthy("Two ranks finish", BOTH, 2)
+def finishes(stage, ranks):
+    stage.watch(SHORT_STALL)
+    job = stage.train(ranks=ranks)
+    job.order("finish")
+    ends_quietly(stage, job, "finished")
+
+
+@healthy("SIGTERM", EVERY_WAY, signal.SIGTERM, 1)
+@healthy("Ctrl-C", BOTH, signal.SIGINT, 1)
+@healthy("SIGHUP", BOTH, signal.SIGHUP, 1)
+@healthy("A launcher is cancelled, and exits with 1", BOTH, signal.SIGTERM, 2)
+def stopped(stage, number, ranks):
+    stage.watch(SHORT_STALL)
+    job = stage.train(ranks=ranks)
+    job.signal(number)
+    ends_quietly(stage, job, "stopped")
+
+
+@healthy("Gone, and the kernel does not say how", NO_EXITS)
+def gone(stage):
+    stage.watch(SHORT_STALL)
+    job = stage.train()
+    # A zombie shows its status in /proc, so collectd must not look until it is reaped.
+    stage.collectd.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, stage.collectd.process.pid, os.WSTOPPED)
+    job.order("finish")
+    job.wait()
+    stage.collectd.process.send_signal(signal.SIGCONT)
+    ends_quietly(stage, job, "quiet")
+
+
+# Hangs
+
+@incident("Hangs before its first step", BOTH)
+def hangs_at_start(stage):
+    stage.watch(alert("startup", "After 3"))
+    job = stage.launch(first_order="wait")
+    stage.expect("WARNING", "startup")
+    job.order("")
+    stage.expect_okay("startup")
+
+
+@incident("Hangs asleep, and recovers", BOTH)
+def hangs_asleep(stage):
+    stage.watch(SHORT_SLEEP)
+    job = stage.train(polls=POLLS_FOR_RHYTHM)
+    job.order("wait")
+    stage.expect("FAILURE", "stall", "asleep")
+    stage.expect_state("stalled")
+    job.order("")
+    stage.expect_okay("stall")
+
+
+@incident("Hangs spinning", BOTH, "torch", "spin")
+@incident("Hangs, with tensorboardX's files", BOTH, "tensorboardx", "sleep")
+@incident("Hangs, with a CSV logger", BOTH, "csv", "sleep")
+@incident("Hangs, and writes only JSON Lines", BOTH, "jsonl", "sleep")
+def hangs(stage, logger, order):
+    if logger == "csv":
+        need_privilege()
+    stage.watch(SHORT_STALL)
+    stage.train(f"--logger={logger}").order(order)
+    stage.expect("FAILURE", "stall")
+    stage.expect_state("stalled")
+
+
+@incident("Rank 1 of two hangs, under the hook", BOTH)
+def rank_hangs(stage):
+    stage.watch(SHORT_STALL)
+    stage.train(ranks=2, hook=stage.runs_for_jobs / "job").order("sleep", ranks=[1])
+    stage.expect("FAILURE", "stall", "rank 1", HANGS)
+
+
+@incident("Hangs, with the hook's snapshot in another directory", BOTH)
+def snapshot_elsewhere(stage):
+    stage.directory("runs/prologue")
+    stage.watch(SHORT_STALL)
+    stage.train(hook=stage.runs_for_jobs / "prologue").order("sleep")
+    stage.expect("FAILURE", "stall", HANGS)
+
+
+@incident("Hung before collectd started", BOTH, "torch")
+@incident("Hung before collectd started, with tensorboardX's files", BOTH, "tensorboardx")
+def hung_already(stage, logger):
+    job = stage.launch(f"--logger={logger}")
+    stage.wait(lambda: sum(file.stat().st_size for file in stage.runs.glob("job/*")) > 500, "steps")
+    job.order("sleep")
+    stage.watch(SHORT_STALL)
+    stage.expect("FAILURE", "stall")
+
+
+@incident("Stops saving its .pt files")
+def stops_saving(stage):
+    stage.watch(alert("checkpoint", "After 6"))
+    job = stage.train("--saves")
+    stage.wait(lambda: (stage.collectd.value("mltrain_checkpoint-job/count-kept") or 0) >= 4,
+               "a fourth checkpoint")
+    job.order("stop saving")
+    stage.expect("WARNING", "checkpoint")
+
+
+@healthy("A busy evaluation outlasts the limit for sleep", BOTH)
+def evaluates(stage):
+    stage.watch(SHORT_SLEEP)
+    job = stage.train(polls=POLLS_FOR_RHYTHM)
+    job.order("evaluate")
+    stage.expect_no_more(POLLS_PAST_STALL)
+    stage.expect_state("running")
+
+
+@healthy("A slow start outlasts the limit for a stall")
+def starts_slowly(stage):
+    stage.watch(SHORT_STALL)
+    job = stage.launch(first_order="wait")
+    stage.wait(lambda: list(stage.runs.glob("job/*")), "the event file")
+    stage.expect_no_more(POLLS_PAST_STALL)
+    job.order("")
+    stage.wait_progress(3)
+
+
+def sits_out(stage):
+    stage.expect_state("quiet")
+    stage.expect_no_more(POLLS_PAST_STALL)
+
+
+@healthy("Suspended, then resumed", BOTH)
+def suspended(stage):
+    stage.watch(SHORT_STALL)
+    job = stage.train()
+    job.signal(signal.SIGSTOP)
+    sits_out(stage)
+    job.signal(signal.SIGCONT)
+    stage.expect_state("running")
+
+
+@healthy("Frozen, then thawed", BOTH)
+def frozen(stage):
+    group, is_v1, join = stage.control_group("freezer", "cgroup.freeze")
+    state = group / ("freezer.state" if is_v1 else "cgroup.freeze")
+    stage.watch(SHORT_STALL)
+    stage.train(under=join)
+    try:
+        state.write_text("FROZEN" if is_v1 else "1")
+        sits_out(stage)
+    finally:
+        state.write_text("THAWED" if is_v1 else "0")
+    stage.expect_state("running")
+
+
+# collectd's own circumstances
+
+@incident("collectd restarts, then the job raises", BOTH)
+def restart_then_crash(stage):
+    stage.watch()
+    job = stage.train()
+    stage.collectd.stop()
+    stage.collectd.start()
+    stage.wait_progress(6)
+    job.order("raise")
+    stage.expect("FAILURE", "failed", "exited with 1")
+
+
+@incident("A job with a CSV logger hangs while collectd restarts", BOTH)
+def hang_during_restart(stage):
+    need_privilege()
+    stage.watch(SHORT_STALL)
+    job = stage.train("--logger=csv")
+    job.order("sleep")
+    stage.wait_polls(1)
+    stage.collectd.stop()
+    stage.collectd.start()
+    stage.expect("FAILURE", "stall")
+
+
+@healthy("Finishes while collectd is down")
+def finish_during_restart(stage):
+    stage.watch(SHORT_STALL)
+    job = stage.train()
+    stage.collectd.stop()
+    job.order("finish")
+    job.wait()
+    stage.collectd.start()
+    ends_quietly(stage, job, "quiet")
+
+
+@incident("Hangs, with LocalOnly", CONTAINER)
+def local_only(stage):
+    stage.watch("LocalOnly true", SHORT_STALL)
+    events.EventFile(stage.runs / "remote").log(1, loss=1)
+    stage.train().order("sleep")
+    stage.expect("FAILURE", "stall")
+    if stage.collectd.instances() != {"job"}:
+        raise Miss("another host's run was read")
+
+
+@incident("Raises, with User", BOTH)
+def with_user(stage):
+    need_privilege()
+    stage.runs.chmod(0o700)
+    stage.watch('User "nobody"')
+    stage.train("--logger=csv").order("raise")
+    stage.expect("FAILURE", "failed", "exited with 1")
+
+
+@incident("Hangs, and collectd has no capabilities")
+def without_capabilities(stage):
+    need_privilege()
+    stage.watch(SHORT_STALL, under=["setpriv", "--bounding-set=-all", "--inh-caps=-all"])
+    stage.train().order("sleep")
+    stage.expect("FAILURE", "stall")
+    if stage.collectd.log().count("CAP_SYS_PTRACE") != 1:
+        raise Miss("the log must say once that CAP_SYS_PTRACE is missing")
+
+
+# Writers that are no jobs
+
+@healthy("cp copies a run in, stops halfway and is killed")
+def copier(stage):
+    source = stage.outside / "pipe"
+    os.mkfifo(source)
+    stage.watch(SHORT_STALL)
+    copy = stage.release(stage.start(
+        "cp", source, stage.directory("runs/job") / "events.out.tfevents.1.trainer-01"))
+    with open(source, "r+b", buffering=0) as pipe:
+        pipe.write(events.header())
+        for step in range(1, 7):
+            pipe.write(events.scalar("loss", step, 1))
+            stage.wait(lambda: stage.collectd.value("mltrain_run-job/count-step") == step, "a step")
+        sits_out(stage)
+        copy.kill()
+
+
+@healthy("A notebook's kernel sits idle after training")
+def notebook(stage):
+    (stage.code / "ipykernel_launcher.py").symlink_to("train.py")
+    stage.watch(SHORT_STALL)
+    stage.train(script="ipykernel_launcher.py").order("sleep")
+    sits_out(stage)
+
+
+@healthy("Another user's file names a process that sleeps, then crashes")
+def forged_name(stage):
+    need_privilege()
+    stage.watch(SHORT_STALL)
+    job = stage.launch(run=stage.outside / "job", first_order="wait")
+    stage.wait(lambda: list(stage.outside.glob("job/*")), "the process")
+    name = f"events.out.tfevents.{int(time.time()) + 1}.{socket.gethostname()}.{job.process.pid}.0"
+    draft = stage.outside / name
+    draft.write_bytes(events.header() + events.scalar("loss", 1, 1) + events.scalar("loss", 2, 1))
+    os.chown(draft, 1, 1)
+    draft.rename(stage.directory("runs/forged") / name)
+    sits_out(stage)
+    job.order("raise")
+    job.wait()
