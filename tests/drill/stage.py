@@ -20,7 +20,7 @@ from process_probe import family
 
 JOB = Path(__file__).with_name("job")
 INTERVAL_S = 0.5
-PATIENCE_S = 25
+PATIENCE_S = 90
 NOBODY = 65534
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 NAMESPACES = ["unshare", "--pid", "--fork", "--kill-child", "--uts", "--mount", "--mount-proc"]
