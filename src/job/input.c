@@ -281,8 +281,12 @@ struct mlt_input_result mlt_input_end(struct mlt_input *input,
   struct mlt_job *job = run->job;
   struct mlt_time now = job->context->now;
   input->modified = file_stat->modified;
-  if (is_at_end && run->step_input == input)
+  if (is_at_end && run->step_input == input) {
+    /* Files that we did not see being written may be dated by their copying. */
+    if (!job->has_summary)
+      run->steps->dated_step = MLT_NO_STEP;
     mlt_steps_date(run->steps, &job->steps_settings, input->modified);
+  }
   if (run->steps->lacked_memory)
     mlt_lacks_memory(job->context, run->path);
   run->steps->lacked_memory = false;

@@ -183,6 +183,8 @@ static void summarize_state(struct mlt_job *job,
     mlt_liveness_note_end(liveness, now);
 
   summary->state = liveness->state;
+  summary->is_written_late =
+      job->main_run && mlt_run_is_written_late(job->main_run);
   summary->is_paused = ending->outcome == MLT_OUTCOME_PAUSED;
   summary->has_exited = has_ended || summary->writer.life == MLT_WRITER_EXITED;
   summary->is_starting = expectation == MLT_EXPECT_FIRST_STEP &&

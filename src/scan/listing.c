@@ -137,6 +137,8 @@ static struct mlt_choice choose(struct lister *lister,
   struct mlt_choice choice = mlt_choose_reader(&entry);
   if (choice.reader)
     return choice;
+  if (entry.error == ENOMEM)
+    mlt_lacks_memory(lister->tree->context, dir->path);
   if (entry.why_left)
     lister->why_left = entry.why_left;
   if (choice.match == MLT_MATCH_LATER || entry.error)

@@ -3,9 +3,9 @@ import json
 import os
 import time
 
-from daemons import DATA, watch
+from daemons import DATA, block, watch
 from events import EventFile
-from test_formats import WHOLE
+from test_formats import WHOLE, history, run_file
 
 RUN = "mlruns/1/" + "ab" * 16
 
@@ -69,6 +69,28 @@ def test_a_format_takes_over_from_one_that_was_abandoned(runs, mltrain):
         table.write("3,3,\n")
     assert [step for tag, step, _ in points_of(mltrain("export", runs)) if tag == "loss"] == [
         1, 2, 3]
+
+
+def test_a_run_that_was_copied_slowly_has_no_step_time(runs, mltrain):
+    (runs / "checkpoint-10").mkdir()
+    for step, path in (10, "checkpoint-10/trainer_state.json"), (20, "trainer_state.json"):
+        rows = [{"step": logged, "loss": 1} for logged in range(10, step + 1, 10)]
+        (runs / path).write_text(json.dumps({"global_step": step, "log_history": rows}))
+        os.utime(runs / path, (1798266000 + step,) * 2)
+    assert [run["step_time"] for run in rows_of(mltrain("export", runs), "run")] == [None]
+
+
+def test_the_silence_of_wandb_raises_no_alert(runs, collectd):
+    for job in "tracked", "plain":
+        (runs / job).mkdir()
+    daemon = collectd(watch(runs, block("Alert", "quiet", "Enabled true", "After 0.5")))
+    daemon.wait_polls()
+    (runs / "tracked/run-a.wandb").write_bytes(run_file(history(0, loss=1), history(1, loss=1)))
+    daemon.wait_value("mltrain_run-tracked/count-step", 1)
+    (runs / "plain/metrics.csv").write_text("step,loss\n0,1\n1,1\n")
+    daemon.wait_alert("quiet", "WARNING")
+    daemon.wait_polls()
+    assert [alert.message.split(":")[0] for alert in daemon.alerts()] == ["plain"]
 
 
 def test_checkpoints_above_the_logs_that_they_belong_to(runs, mltrain):

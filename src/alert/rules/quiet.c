@@ -16,7 +16,7 @@ static struct mlt_finding check_quiet(const struct mlt_check *check) {
   bool is_unseen =
       job->state == MLT_JOB_QUIET ||
       (job->state == MLT_JOB_RUNNING && job->writer.life != MLT_WRITER_ALIVE);
-  if (!is_unseen || job->is_paused || !job->has_begun ||
+  if (!is_unseen || job->is_paused || !job->has_begun || job->is_written_late ||
       job->silence_s <= timeout_s)
     return (struct mlt_finding){.severity = MLT_SEVERITY_OKAY};
   return (struct mlt_finding){
