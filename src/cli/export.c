@@ -136,6 +136,44 @@ static void export_checkpoints(void *json, const struct mlt_summary *job) {
   }
 }
 
+static void put_text_or_null(yajl_gen json, const char *key, const char *text) {
+  mlt_json_key(json, key);
+  if (text)
+    mlt_json_put_text(json, NULL, text);
+  else
+    yajl_gen_null(json);
+}
+
+static void export_log(void *json, const struct mlt_summary *job,
+                       const struct mlt_log_summary *log) {
+  const struct mlt_job_ending *ending = &log->ending;
+  const struct mlt_traceback *traceback = ending->exception;
+  const char *outcome = NULL;
+  if (ending->outcome != MLT_OUTCOME_NONE)
+    outcome = ending->outcome == MLT_OUTCOME_FAILED ? "failed" : "stopped";
+  yajl_gen_map_open(json);
+  mlt_json_put_text(json, "kind", "log");
+  put_text_or_null(json, "run",
+                   job->runs ? mlt_shown(job->alert_run_path) : NULL);
+  mlt_json_put_text(json, "path", log->path);
+  put_text_or_null(json, "outcome", outcome);
+  put_text_or_null(json, "reason", ending->reason);
+  put_text_or_null(json, "exception",
+                   traceback && *traceback->exception ? traceback->exception
+                                                      : NULL);
+  const struct mlt_stack_frame *frame =
+      traceback ? mlt_traceback_user_frame(traceback) : NULL;
+  mlt_json_key(json, "user_frame");
+  if (frame)
+    mlt_json_put_frame(json, frame);
+  else
+    yajl_gen_null(json);
+  mlt_json_put_step(json, "rank",
+                    ending->rank < 0 ? MLT_NO_STEP : ending->rank);
+  mlt_json_put_step(json, "step", log->step);
+  close_row(json);
+}
+
 int mlt_export(struct mlt_cli *cli) {
   yajl_gen json = cli->command = mlt_json_start();
   if (!json)
@@ -145,6 +183,7 @@ int mlt_export(struct mlt_cli *cli) {
   int status = mlt_load(cli);
   if (status == 0) {
     mlt_engine_each_job(cli->engine, export_checkpoints, json);
+    mlt_engine_each_log(cli->engine, export_log, json);
     mlt_run_list runs = mlt_list_runs(cli);
     for (size_t i = 0; i < runs.len; i++) {
       const struct mlt_run_summary *run = runs.at[i];

@@ -133,20 +133,22 @@ void mlt_json_open_checkpoint(yajl_gen json, const struct mlt_summary *job,
   mlt_json_put_bool(json, "best", checkpoint == job->checkpoints->best);
 }
 
+void mlt_json_put_frame(yajl_gen json, const struct mlt_stack_frame *frame) {
+  yajl_gen_array_open(json);
+  mlt_json_put_text(json, NULL, frame->file);
+  yajl_gen_integer(json, frame->line);
+  mlt_json_put_text(json, NULL, frame->function);
+  yajl_gen_array_close(json);
+}
+
 void mlt_json_open_traceback(yajl_gen json, const char *run_path,
                              const struct mlt_traceback *traceback) {
   mlt_json_open_row(json, "traceback", run_path);
   mlt_json_put_text(json, "cause", mlt_cause_name(traceback->cause));
   mlt_json_key(json, "frames");
   yajl_gen_array_open(json);
-  for (size_t i = 0; i < traceback->origin.len; i++) {
-    const struct mlt_stack_frame *frame = &traceback->origin.frames[i];
-    yajl_gen_array_open(json);
-    mlt_json_put_text(json, NULL, frame->file);
-    yajl_gen_integer(json, frame->line);
-    mlt_json_put_text(json, NULL, frame->function);
-    yajl_gen_array_close(json);
-  }
+  for (size_t i = 0; i < traceback->origin.len; i++)
+    mlt_json_put_frame(json, &traceback->origin.frames[i]);
   yajl_gen_array_close(json);
   if (traceback->cause == MLT_CAUSE_NONFINITE) {
     mlt_json_put_text(json, "op_type", traceback->op_type);

@@ -29,4 +29,5 @@ void mlt_json_open_checkpoint(yajl_gen json, const struct mlt_summary *job,
                               const struct mlt_checkpoint *checkpoint);
 void mlt_json_open_traceback(yajl_gen json, const char *run_path,
                              const struct mlt_traceback *traceback);
+void mlt_json_put_frame(yajl_gen json, const struct mlt_stack_frame *frame);
 #endif

@@ -55,6 +55,12 @@ static void count_job(void *count, const struct mlt_summary *job) {
   ++*(size_t *)count;
 }
 
+static void count_log(void *count, const struct mlt_summary *job,
+                      const struct mlt_log_summary *log) {
+  (void)log;
+  count_job(count, job);
+}
+
 int mlt_load(struct mlt_cli *cli) {
   cli->output.log = on_log;
   /* Not while results stream to the same terminal. */
@@ -63,7 +69,8 @@ int mlt_load(struct mlt_cli *cli) {
       !(isatty(STDOUT_FILENO) && (cli->output.value || cli->config.all_points));
   if (!cli->engine) {
     cli->processes = mlt_processes_direct(&cli->direct_processes);
-    cli->engine = mlt_engine_create(&cli->config, &cli->output, &cli->processes);
+    cli->engine =
+        mlt_engine_create(&cli->config, &cli->output, &cli->processes);
   }
   if (!cli->engine)
     return mlt_complain(cli, "out of memory");
@@ -76,6 +83,8 @@ int mlt_load(struct mlt_cli *cli) {
 
   size_t jobs = 0;
   mlt_engine_each_job(cli->engine, count_job, &jobs);
+  if (cli->output.traceback) /* a log tells of an end even with no run */
+    mlt_engine_each_log(cli->engine, count_log, &jobs);
   if (jobs || cli->options.watch || cli->output.explain)
     return 0;
   return mlt_complain(

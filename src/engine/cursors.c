@@ -101,6 +101,7 @@ void mlt_dir_state_free(struct mlt_engine *engine, struct mlt_dir *dir) {
   if (state->history)
     mlt_remember_positions(engine, state->history);
   free(state->history);
+  free(state->claimed_by);
   free(state);
   dir->state = NULL;
 }
@@ -110,8 +111,9 @@ static void unload_cursor(const struct mlt_engine *engine,
   struct mlt_stream *stream = &cursor->stream;
   /* A file of points has its position to tell old from new. The rest have only
    * the time. */
-  if (stream->input && !stream->newness.checked.identity &&
-      !stream->newness.predates_watch)
+  bool has_position =
+      stream->newness.checked.identity && !cursor->file->dir->is_log;
+  if (stream->input && !has_position && !stream->newness.predates_watch)
     mlt_stream_skip_past(stream, engine->checked_time);
   unload_stream(stream);
   forget_places(cursor);

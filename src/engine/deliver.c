@@ -52,10 +52,11 @@ static enum progress deliver_tail(struct mlt_engine *engine,
   uint64_t end = cursor->place.tail.offset;
   if (cursor->is_dirty && end <= self->place->tail.offset)
     return NOT_NOW; /* the job is reading the file again from its start */
-  int fd =
-      mlt_root_open_file(&engine->tree.root, cursor->file->path, file_stat);
+  int fd = mlt_file_open(&engine->tree, cursor->file, file_stat);
   if (fd < 0)
     return NOT_NOW;
+  if (!self->place->tail.offset)
+    self->place->tail.offset = cursor->start;
   int64_t budget = SLICE_BYTES;
   struct mlt_feed feed = {.context = self,
                           .take = take,

@@ -9,7 +9,8 @@
 
 struct mlt_engine;
 
-/* The arguments outlive the engine, and `processes` may be NULL. Returns NULL if memory ran out. */
+/* The arguments outlive the engine, and `processes` may be NULL. Returns NULL
+ * if memory ran out. */
 struct mlt_engine *mlt_engine_create(const struct mlt_config *config,
                                      const struct mlt_output *output,
                                      const struct mlt_processes *processes);
@@ -49,6 +50,14 @@ void mlt_engine_report_health(const struct mlt_engine *engine,
 void mlt_engine_each_job(const struct mlt_engine *engine,
                          void (*visit)(void *context,
                                        const struct mlt_summary *job),
+                         void *context);
+
+/* Likewise for each log with a step or an ending, even if its job has no run.
+ */
+void mlt_engine_each_log(const struct mlt_engine *engine,
+                         void (*visit)(void *context,
+                                       const struct mlt_summary *job,
+                                       const struct mlt_log_summary *log),
                          void *context);
 
 /* Before the first scan: takes up a saved state. Of one that is not its `own`,

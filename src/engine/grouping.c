@@ -69,13 +69,15 @@ struct mlt_tree_listener mlt_tree_listener_for(struct mlt_engine *engine) {
 
 static void move_to_job(struct mlt_engine *engine, struct mlt_dir *dir,
                         struct mlt_dir *job_dir) {
-  if (mlt_config_ignores_run(engine->context.config, dir->path, job_dir->path)) {
+  if (mlt_config_ignores_run(engine->context.config, dir->path,
+                             job_dir->path)) {
     mlt_slot_leave(engine, dir);
     mlt_explain(&engine->context, dir->path,
                 "left: Run and IgnoreSelected exclude it");
     return;
   }
-  /* A job's directory may turn out to lie higher up, when its first checkpoint comes. Its open alerts go with it. */
+  /* A job's directory may turn out to lie higher up, when its first checkpoint
+   * comes. Its open alerts go with it. */
   struct mlt_alert_set open = {0};
   if (dir->state->slot && dir->state->slot->members.len == 1)
     mlt_move_alerts(&open, &dir->state->slot->alerts);
@@ -86,7 +88,8 @@ static void move_to_job(struct mlt_engine *engine, struct mlt_dir *dir,
 }
 
 static void place(struct mlt_engine *engine, struct mlt_dir *dir) {
-  struct mlt_dir *job_dir = mlt_job_directory(dir);
+  struct mlt_dir *job_dir =
+      dir->is_log ? mlt_owner_of_log(engine, dir) : mlt_job_directory(dir);
   if (job_dir && !(dir->state->slot && dir->state->slot->dir == job_dir))
     move_to_job(engine, dir, job_dir);
   for (size_t i = 0; i < dir->children.len; i++)
@@ -139,6 +142,8 @@ static void gather(struct mlt_engine *engine, struct mlt_job_slot *slot) {
 void mlt_group(struct mlt_engine *engine) {
   engine->needs_grouping = false;
   place(engine, engine->tree.top);
+  if (engine->tree.outside)
+    place(engine, engine->tree.outside);
   struct mlt_job_slot *slot, *next;
   DL_FOREACH_SAFE (engine->slots, slot, next)
     if (slot->needs_gathering)

@@ -100,12 +100,16 @@ void mlt_slot_join(struct mlt_engine *engine, struct mlt_dir *dir,
   mlt_lacks_memory(&engine->context, dir->path);
 }
 
-/* A job that saves each step to a directory of its own prunes them all the time, and need not be read again for that. False if this one held more. */
-static bool drop_checkpoints(const struct mlt_engine *engine, struct mlt_job_slot *slot, struct mlt_dir *dir) {
+/* A job that saves each step to a directory of its own prunes them all the
+ * time, and need not be read again for that. Nor for a log that has gone to
+ * another job. False if this one held more. */
+static bool drop_side_files(const struct mlt_engine *engine,
+                            struct mlt_job_slot *slot, struct mlt_dir *dir) {
   if (!slot->job || slot->members.len == 1 || dir->state->history)
     return false;
   for (size_t i = 0; i < dir->files.len; i++)
-    if (dir->files.at[i]->reader->purpose != MLT_PURPOSE_CHECKPOINT)
+    if (dir->files.at[i]->reader->purpose != MLT_PURPOSE_CHECKPOINT &&
+        !dir->is_log)
       return false;
   for (size_t i = 0; i < dir->files.len; i++)
     if (dir->files.at[i]->cursor->stream.input)
@@ -118,9 +122,9 @@ void mlt_slot_leave(struct mlt_engine *engine, struct mlt_dir *dir) {
   struct mlt_job_slot *slot = dir->state ? dir->state->slot : NULL;
   if (!slot)
     return;
-  if (!drop_checkpoints(engine, slot, dir))
-  mlt_slot_unload(engine, slot,
-                  slot->members.len > 1 ? NULL : "the run is gone");
+  if (!drop_side_files(engine, slot, dir))
+    mlt_slot_unload(engine, slot,
+                    slot->members.len > 1 ? NULL : "the run is gone");
   size_t i = 0;
   while (slot->members.at[i] != dir)
     i++;

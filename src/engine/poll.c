@@ -13,7 +13,8 @@ struct mlt_engine *mlt_engine_create(const struct mlt_config *config,
   if (!engine)
     return NULL;
   engine->context = (struct mlt_context){.config = config, .output = output};
-  engine->jobs = (struct mlt_jobs){.context = &engine->context, .processes = processes};
+  engine->jobs =
+      (struct mlt_jobs){.context = &engine->context, .processes = processes};
   engine->checked_time = engine->behind_since = NAN;
   engine->visible_since = -INFINITY;
   if (mlt_tree_init(&engine->tree, &engine->context,
@@ -76,8 +77,10 @@ void mlt_engine_scan(struct mlt_engine *engine, struct mlt_time now) {
   if (is_there) {
     if (!engine->jobs.root)
       engine->jobs.root = absolute_path_of(&tree->root);
+    mlt_claim_logs(engine);
     if (engine->needs_grouping)
       mlt_group(engine);
+    mlt_drop_outside_logs(engine);
     MLT_EACH_SLOT (slot, engine)
       mlt_slot_watch(engine, slot);
   }
@@ -132,7 +135,7 @@ static void ask_processes(struct mlt_engine *engine) {
 bool mlt_engine_check(struct mlt_engine *engine) {
   engine->context.now = engine->scanned;
   if (!engine->has_asked_processes)
- ask_processes(engine);
+    ask_processes(engine);
   while (mlt_proceed(&engine->context)) {
     struct mlt_job_slot *slot = engine->next_to_check;
     if (!slot) {

@@ -29,6 +29,7 @@ struct mlt_file_cursor {
   struct mlt_place place;
   struct mlt_place *delivery_place; /* NULL until it is needed */
   double broken_since;              /* monotonic; NaN unless broken */
+  uint64_t start;                   /* where the reading of a large log began */
   uint64_t damage_end;              /* damage before here has been counted */
   uint32_t next_look;               /* the first poll that may read it again */
   uint32_t refusals;
@@ -43,6 +44,7 @@ struct mlt_dir_state {
   struct mlt_job_slot *slot;      /* that its files belong to */
   struct mlt_job_slot *slot_here; /* that has it as its directory */
   struct mlt_stream *history;     /* for files of MLT_SCOPE_SHARED_HISTORY */
+  char *claimed_by; /* of a log: the path of the job whose process writes it */
   struct mlt_file_cursor *experiment; /* the newest file that tells of trials */
   struct mlt_dir_state *prev, *next;  /* among those with an experiment */
 };
@@ -89,6 +91,7 @@ struct mlt_job_slot {
   struct mlt_known_process known_process;
   struct mlt_process_watch *search; /* for its writer, while it is not loaded */
   bool wants_search;
+  uint32_t claimed_launch; /* whose logs have been looked for */
 
   /* With LocalOnly. */
   uint64_t host; /* a hash of the one that its files name */
@@ -212,7 +215,11 @@ void mlt_slot_review_collector(struct mlt_engine *engine,
                                struct mlt_job_slot *slot);
 
 /* search.c */
-enum mlt_search_result { MLT_SEARCH_GOES_ON, MLT_SEARCH_FOUND, MLT_SEARCH_FAILED };
+enum mlt_search_result {
+  MLT_SEARCH_GOES_ON,
+  MLT_SEARCH_FOUND,
+  MLT_SEARCH_FAILED
+};
 /* Begins a search if the slot wants one, and asks how it stands. */
 enum mlt_search_result mlt_slot_search(struct mlt_engine *engine,
                                        struct mlt_job_slot *slot);
@@ -220,6 +227,15 @@ void mlt_slot_end_search(struct mlt_engine *engine, struct mlt_job_slot *slot);
 /* One of its files names a process on this host, which may be alive. */
 bool mlt_slot_names_live_writer(const struct mlt_engine *engine,
                                 const struct mlt_job_slot *slot);
+
+/* logs.c */
+/* In each scan, before the grouping. */
+void mlt_claim_logs(struct mlt_engine *engine);
+/* The directory of its job, which may be the log itself; or NULL. */
+struct mlt_dir *mlt_owner_of_log(const struct mlt_engine *engine,
+                                 struct mlt_dir *log);
+/* After the grouping: lets go of those whose jobs are not watched any more. */
+void mlt_drop_outside_logs(struct mlt_engine *engine);
 
 /* watch.c */
 /* Loads or retires the job if that is due, and queues it if it has news. */

@@ -102,14 +102,23 @@ static void log_damage(struct file_reading *self, const char *problem,
   }
 }
 
+/* A large log is read from 16 to 32 MiB before its end. The start moves seldom,
+ * so that a second reading finds the same first point. */
+static uint64_t start_in_log(uint64_t size) {
+  const uint64_t tail_bytes = 16 << 20;
+  return size < tail_bytes ? 0 : (size / tail_bytes - 1) * tail_bytes;
+}
+
 /* This and read_document return an mlt_read_result or a negative errno. */
 static int read_tail(struct file_reading *self, int64_t *budget) {
   struct mlt_engine *engine = self->engine;
   struct mlt_file_cursor *cursor = self->cursor;
-  int fd = mlt_root_open_file(&engine->tree.root, cursor->file->path,
-                              &self->file_stat);
+  int fd = mlt_file_open(&engine->tree, cursor->file, &self->file_stat);
   if (fd < 0)
     return fd;
+  if (cursor->file->dir->is_log && !cursor->place.tail.offset)
+    cursor->place.tail.offset = cursor->start =
+        start_in_log(self->file_stat.size);
   struct mlt_feed feed = {.context = self,
                           .take = take,
                           .peek = peek,
@@ -221,7 +230,8 @@ enum mlt_read_result mlt_read_file(struct mlt_engine *engine,
     mlt_file_note_gone(file);
     return MLT_READ_FAILED;
   }
-  if (status < 0 && !file->error) /* from now on, each scan counts it */
+  if (status < 0 && !file->error &&
+      !file->dir->is_log) /* from now on, each scan counts it */
     mlt_tree_note_hidden(&engine->tree, file->path, -status);
   mlt_file_set_error(&engine->tree, file, status);
   if (status < 0)

@@ -14,12 +14,13 @@ static bool attach(struct mlt_job_slot *slot, const struct mlt_file *file,
                    struct mlt_stream *stream) {
   if (stream->input)
     return true;
-  struct mlt_input_info info = {.reader = file->reader,
-                                .path = stream == &file->cursor->stream ? file->path : NULL,
-                                .run_path = mlt_run_directory(file)->path,
-                                .is_attempt = file->dir != slot->dir &&
-                                              mlt_dir_is_attempt(file->dir),
-                                .newness = &stream->newness};
+  struct mlt_input_info info = {
+      .reader = file->reader,
+      .path = stream == &file->cursor->stream ? file->path : NULL,
+      .run_path = mlt_run_directory(file)->path,
+      .is_attempt = file->dir != slot->dir && !file->dir->is_log &&
+                    mlt_dir_is_attempt(file->dir),
+      .newness = &stream->newness};
   stream->input = mlt_input_create(slot->job, &info);
   return stream->input != NULL;
 }
@@ -58,7 +59,7 @@ static void read_input(struct mlt_engine *engine, struct mlt_job_slot *slot,
   struct mlt_input_result found =
       mlt_input_end(stream->input, &file->file_stat, is_at_end);
   if (found.has_points ||
- (had_failed && !file->error && stream->newness.checked.identity))
+      (had_failed && !file->error && stream->newness.checked.identity))
     note_points(engine, slot, cursor);
   if (history &&
       mlt_input_end(history->input, &file->file_stat, true).has_points)
@@ -89,7 +90,7 @@ static void read_cursor(struct mlt_engine *engine, struct mlt_job_slot *slot,
 }
 
 static bool can_be_reread(const struct mlt_file_cursor *cursor) {
-  return cursor->place.tail.offset &&
+  return cursor->place.tail.offset && !cursor->file->dir->is_log &&
          cursor->file->reader->scope != MLT_SCOPE_FILE_SET;
 }
 

@@ -14,7 +14,8 @@ enum {
 static bool can_show_writer(const struct mlt_file *file) {
   return (file->reader->purpose == MLT_PURPOSE_METRICS &&
           file->reader->framing != MLT_FRAMING_NONE) ||
-         mlt_file_writer(file).pid;
+         mlt_file_writer(file).pid ||
+         (file->dir->is_log && file->dir->state->slot_here);
 }
 
 static double age_of(const struct mlt_engine *engine,

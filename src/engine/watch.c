@@ -60,7 +60,8 @@ static bool is_sign_of_life(const struct mlt_file *file,
 }
 
 /* Our last run ended before it had delivered all that it had read. */
-static bool has_backlog_of_points(const struct mlt_engine *engine, const struct mlt_stream *stream) {
+static bool has_backlog_of_points(const struct mlt_engine *engine,
+                                  const struct mlt_stream *stream) {
   const struct mlt_position *checked = &stream->newness.checked;
   return engine->context.config->all_points && checked->identity &&
          (stream->delivered.identity != checked->identity ||
@@ -80,7 +81,8 @@ static bool calls_for_loading(struct mlt_engine *engine,
   bool is_recent = file->file_stat.type && context->now.mono - file->changed <=
                                                context->config->retire_after_s;
   if (!is_retired)
-    return is_recent || file->error || has_backlog_of_points(engine, &cursor->stream);
+    return is_recent || (file->error && !file->dir->is_log) ||
+           has_backlog_of_points(engine, &cursor->stream);
   if (shows_life && old.type && !mlt_reader_tails(file->reader))
     cursor->stream.newness.predates_watch = false;
   return shows_life && is_recent;
@@ -126,7 +128,7 @@ static void load(struct mlt_engine *engine, struct mlt_job_slot *slot) {
   mlt_slot_end_search(engine, slot);
   struct mlt_job_info info = {
       .path = slot->dir->path,
-.known_process = &slot->known_process,
+      .known_process = &slot->known_process,
       .last_watched = fmin(engine->checked_time, context->now.wall),
       .was_retired = slot->was_retired,
       .visible_since = fmax(slot->visible_since, engine->visible_since)};
@@ -169,7 +171,7 @@ static void check_files(struct mlt_engine *engine, struct mlt_job_slot *slot,
       cursor->is_dirty =
           mlt_cursor_check(engine, cursor) ||
           (has_new_files && !cursor->stream.input && !file->error);
-    if (file->error)
+    if (file->error && !file->dir->is_log)
       mlt_tree_note_hidden(&engine->tree, file->path, file->error);
     if (hides_progress(file))
       slot->is_hidden = true;

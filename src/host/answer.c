@@ -72,8 +72,8 @@ static struct mlt_published *list_members(const struct mlt_launch *launch) {
       uint64_t inode = member->outputs[stream].inode;
       if (!path || has_output(answer, device, inode))
         continue;
-      outputs[answer->output_count++] =
-          (struct mlt_process_output){text, device, inode, member->id.rank};
+      outputs[answer->output_count++] = (struct mlt_process_output){
+          text, device, inode, member->id.rank, member->id.uid};
       text = mempcpy(text, path, strlen(path) + 1);
     }
   }

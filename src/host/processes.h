@@ -82,6 +82,7 @@ struct mlt_process_output {
   const char *path;
   uint64_t device, inode;
   int rank;
+  uint32_t owner;
 };
 
 /* All but `life`, `written_here` and `named_is_gone` describe the latest

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdalign.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -98,16 +99,16 @@ static int open_beneath(struct mlt_root *root, const char *path, int flags) {
 }
 
 static struct mlt_file_stat stamp_of(const struct stat *st) {
-  return (struct mlt_file_stat){
-      .identity = st->st_ino + st->st_dev * UINT64_C(0x9E3779B97F4A7C15),
-      .size = (uint64_t)st->st_size,
-      .modified = mlt_seconds(st->st_mtim),
-      .changed = mlt_seconds(st->st_ctim),
-      .owner = st->st_uid,
-      .type = S_ISREG(st->st_mode)   ? MLT_REGULAR
-              : S_ISDIR(st->st_mode) ? MLT_DIRECTORY
-              : S_ISLNK(st->st_mode) ? MLT_SYMLINK
-                                     : MLT_SPECIAL};
+  return (struct mlt_file_stat){.identity =
+                                    mlt_file_identity(st->st_dev, st->st_ino),
+                                .size = (uint64_t)st->st_size,
+                                .modified = mlt_seconds(st->st_mtim),
+                                .changed = mlt_seconds(st->st_ctim),
+                                .owner = st->st_uid,
+                                .type = S_ISREG(st->st_mode)   ? MLT_REGULAR
+                                        : S_ISDIR(st->st_mode) ? MLT_DIRECTORY
+                                        : S_ISLNK(st->st_mode) ? MLT_SYMLINK
+                                                               : MLT_SPECIAL};
 }
 
 static int stat_at(struct mlt_root *root, int fd, const char *path,
@@ -156,6 +157,30 @@ int64_t mlt_root_read(struct mlt_root *root, int fd, void *out, size_t len,
     done += got > 0 ? (size_t)got : 0;
   }
   return (int64_t)done;
+}
+
+int mlt_open_known_file(struct mlt_root *root, const char *path,
+                        const struct mlt_file_stat *known,
+                        struct mlt_file_stat *file_stat) {
+  root->calls += 4;
+  /* O_PATH opens nothing yet, which matters if the path now leads to a device.
+   */
+  int handle = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+  if (handle < 0)
+    return -errno;
+  struct stat st;
+  int fd = -ENOENT;
+  if (fstat(handle, &st) == 0 && S_ISREG(st.st_mode) &&
+      st.st_uid == known->owner && stamp_of(&st).identity == known->identity) {
+    char link[64];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", handle);
+    *file_stat = stamp_of(&st);
+    fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+      fd = -errno;
+  }
+  close(handle);
+  return fd;
 }
 
 int mlt_root_load(struct mlt_root *root, const char *path, size_t max_bytes,

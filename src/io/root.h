@@ -32,6 +32,10 @@ static inline bool mlt_file_stat_equal(const struct mlt_file_stat *a,
          a->modified == b->modified && a->changed == b->changed;
 }
 
+static inline uint64_t mlt_file_identity(uint64_t device, uint64_t inode) {
+  return inode + device * UINT64_C(0x9E3779B97F4A7C15);
+}
+
 typedef MLT_ARRAY(char) mlt_buffer;
 
 /* The root is open from here to mlt_root_close, which is due even on failure.
@@ -48,6 +52,11 @@ int mlt_root_stat(struct mlt_root *root, const char *path,
  * no link in any part of the path unless the root does. */
 int mlt_root_open_file(struct mlt_root *root, const char *path,
                        struct mlt_file_stat *file_stat);
+/* Opens an absolute path outside the root, but only if it leads to a regular
+ * file with the identity and the owner of `known`. Anything else is -ENOENT. */
+int mlt_open_known_file(struct mlt_root *root, const char *path,
+                        const struct mlt_file_stat *known,
+                        struct mlt_file_stat *file_stat);
 void mlt_root_close_file(struct mlt_root *root, int fd);
 /* Returns the bytes read: fewer than asked only at the end of the file. */
 int64_t mlt_root_read(struct mlt_root *root, int fd, void *out, size_t len,

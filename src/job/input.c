@@ -16,8 +16,8 @@ static bool has_changed_since_watch(const struct mlt_input *input) {
          input->modified > input->newness->new_after - 2 * config->interval_s;
 }
 
-static void on_record(struct mlt_observer *observer, uint64_t position,
-                      double time) {
+void mlt_input_on_record(struct mlt_observer *observer, uint64_t position,
+                         double time) {
   struct mlt_input *input = mlt_input_of(observer);
   struct mlt_replay *replay = &input->replay;
   if (replay->is_handled || replay->is_repeat) {
@@ -32,7 +32,8 @@ static void on_record(struct mlt_observer *observer, uint64_t position,
   if (!replay->is_repeat &&
       (!replay->is_handled || input->newness->predates_watch))
     input->has_progress = true;
-  if (!replay->is_repeat && !replay->is_handled && has_changed_since_watch(input))
+  if (!replay->is_repeat && !replay->is_handled &&
+      has_changed_since_watch(input))
     input->run->job->has_changed_since_watch = true;
 }
 
@@ -42,8 +43,16 @@ static void forget_place(struct mlt_input *input) {
 }
 
 void mlt_input_rewind(struct mlt_input *input) {
-  mlt_replay_rewind(&input->replay);
   forget_place(input);
+  if (!input->log) {
+    mlt_replay_rewind(&input->replay);
+    return;
+  }
+  /* A relaunch has emptied the log, and may well print the very same lines. */
+  *input->newness = (struct mlt_newness){.new_after = INFINITY};
+  input->replay = mlt_replay_begin(&input->newness->checked);
+  input->id = ++input->run->job->jobs->last_input_id;
+  input->ending = (struct mlt_ending){MLT_OUTCOME_NONE, MLT_NO_STEP, NAN, 0};
 }
 
 static bool on_history(struct mlt_observer *observer, uint64_t position,
@@ -164,7 +173,7 @@ static void on_debug(struct mlt_observer *observer,
 
 static struct mlt_observer make_observer(void) {
   struct mlt_observer observer = mlt_deaf_observer;
-  observer.record = on_record;
+  observer.record = mlt_input_on_record;
   observer.history = on_history;
   observer.value = mlt_input_on_value;
   observer.lone_value = mlt_input_on_lone_value;
@@ -195,12 +204,16 @@ struct mlt_input *mlt_input_create(struct mlt_job *job,
                          .id = ++job->jobs->last_input_id,
                          .reader = info->reader,
                          .path = info->path,
-.newness = info->newness,
-.cause.rank = -1,
+                         .newness = info->newness,
+                         .cause.rank = -1,
                          .opened = NAN,
                          .step_s = NAN,
                          .since = NAN,
                          .ending = {MLT_OUTCOME_NONE, MLT_NO_STEP, NAN, 0}};
+  if (info->reader->purpose == MLT_PURPOSE_LOG && !mlt_input_make_log(input)) {
+    free(input);
+    return NULL;
+  }
   DL_APPEND(run->inputs, input);
   if (info->path && info->reader->writer_in_name) {
     struct mlt_writer writer =
@@ -220,6 +233,7 @@ void mlt_input_free(struct mlt_input *input) {
   mlt_input_forget_snapshot(input);
   DL_DELETE(run->inputs, input);
   mlt_traceback_release(input->traceback);
+  free(input->log);
   free(input);
 }
 
@@ -233,13 +247,17 @@ struct mlt_observer *mlt_input_begin(struct mlt_input *input,
   input->owner = file_stat->owner;
   input->before_reading = input->replay.at;
   input->run->job->was_read = true;
+  if (input->log)
+    mlt_log_input_begin(input);
   struct mlt_newness *newness = input->newness;
   if (newness->predates_watch && !newness->old_size && input->path &&
       mlt_reader_tails(input->reader))
     newness->old_size = file_stat->size;
-  /* A file that we have followed tells by its records whether it has changed. */
+  /* A file that we have followed tells by its records whether it has changed.
+   */
   bool is_followed = newness->checked.identity && !newness->predates_watch;
-  if (!is_followed && input->reader->purpose != MLT_PURPOSE_CHECKPOINT &&
+  if (!is_followed && !input->log &&
+      input->reader->purpose != MLT_PURPOSE_CHECKPOINT &&
       has_changed_since_watch(input))
     input->run->job->has_changed_since_watch = true;
   return &input->observer;
@@ -261,7 +279,10 @@ static void note_progress(const struct mlt_input *input) {
   struct mlt_job *job = input->run->job;
   double now = job->context->now.mono;
   job->has_moved_on = false;
-  job->last_written = fmax(job->last_written, input->replay.at.time);
+  double written =
+      input->replay.at.time ? input->replay.at.time : input->modified;
+  if (!input->log) /* which several jobs may share */
+    job->last_written = fmax(job->last_written, written);
   if (input->newness->predates_watch) {
     mlt_liveness_note_old_progress(&job->liveness, now - age_of_content(input));
     return;
@@ -292,8 +313,8 @@ struct mlt_input_result mlt_input_end(struct mlt_input *input,
   run->steps->lacked_memory = false;
 
   mlt_input_note_snapshot(input);
-  mlt_input_tell_processes(input, file_stat,
-                           input->has_progress && !input->newness->predates_watch);
+  mlt_input_tell_processes(
+      input, file_stat, input->has_progress && !input->newness->predates_watch);
   if (input->has_progress)
     note_progress(input);
   input->has_progress = false;

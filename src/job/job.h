@@ -68,8 +68,9 @@ void mlt_job_free(struct mlt_job *job);
 /* What of a file was written while we watched, and so may raise an alert. */
 struct mlt_newness {
   bool predates_watch; /* it was there when we first looked, until it is read */
-  double new_after; /* what is dated after this is new even so; or INFINITY */
-  uint64_t old_size; /* of a tailed file when we first read it; or 0 */
+  double new_after;   /* what is dated after this is new even so; or INFINITY */
+  uint64_t old_size;  /* of a tailed file when we first read it; or 0 */
+  uint64_t told_size; /* of a log: an end that begins before here was told */
   struct mlt_position checked; /* the alerts have seen all up to here */
 };
 
@@ -104,7 +105,8 @@ void mlt_input_rewind(struct mlt_input *input);
 /* Its reader has found something in it. */
 bool mlt_input_is_recognised(const struct mlt_input *input);
 
-/* Forgets a directory that gave it checkpoints alone, once its inputs are freed. False if it gave more. */
+/* Forgets a directory that gave it checkpoints alone, once its inputs are
+ * freed. False if it gave more. */
 bool mlt_job_forget_directory(struct mlt_job *job, const char *path);
 /* A file that we may not read has changed, which is progress all the same. */
 void mlt_job_note_unreadable_change(struct mlt_job *job);
@@ -127,6 +129,10 @@ struct mlt_job_poll {
 /* Once a poll, for all jobs before any is summed up: they may share a process.
  */
 void mlt_job_ask_processes(struct mlt_job *job);
+/* The answer to that, which lasts until the next. */
+const struct mlt_process_answer *mlt_job_processes(const struct mlt_job *job);
+/* Its process has since written to another job. */
+bool mlt_job_has_moved_on(const struct mlt_job *job);
 /* Once a poll, from when all its files have been read for the first time. It
  * also sends the tracebacks that have been found. */
 const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,

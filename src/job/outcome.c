@@ -186,6 +186,7 @@ struct mlt_job_ending mlt_job_find_ending(const struct mlt_job *job,
       ending.exception = latest_exception(job);
   } else {
     ending = combine(ending_by_files(job), ending_by_exit(job, writer));
+    ending = mlt_job_add_logs_ending(job, ending);
   }
   if (ending.exception && !ending.reason)
     ending.reason = "exception";

@@ -5,6 +5,13 @@
 
 #include <math.h>
 
+struct mlt_log_input {
+  bool is_foreign; /* another user's */
+  bool gives_points, has_steps;
+  bool predates_watch, was_told; /* the end that it tells of */
+  struct mlt_log_summary summary;
+};
+
 struct mlt_input {
   struct mlt_observer observer; /* first, so that one points to the other */
   struct mlt_run *run;
@@ -28,8 +35,8 @@ struct mlt_input {
   /* The process that writes it. */
   char host[MLT_HOST_SIZE];
   int64_t pid;
-  double since; /* when that process was known to exist */
-  bool states_its_writer;   /* in its content, and not only in its name */
+  double since;           /* when that process was known to exist */
+  bool states_its_writer; /* in its content, and not only in its name */
 
   /* If it is a snapshot. */
   uint64_t snapshot_key;
@@ -235,6 +242,22 @@ void mlt_job_list_snapshots(const struct mlt_job *job,
                             struct mlt_snapshot_list *list);
 /* The snapshot of a running process that changed last, or NULL. */
 const struct mlt_input *mlt_job_newest_heartbeat(const struct mlt_job *job);
+
+/* input.c */
+void mlt_input_on_record(struct mlt_observer *observer, uint64_t position,
+                         double time);
+
+/* logs.c */
+/* False if memory ran out. */
+bool mlt_input_make_log(struct mlt_input *input);
+void mlt_log_input_begin(struct mlt_input *input);
+/* It has a file of metrics that is written as the steps come. */
+bool mlt_job_has_prompt_metrics(const struct mlt_job *job);
+/* `known` is what its other files and its processes say. */
+struct mlt_job_ending mlt_job_add_logs_ending(const struct mlt_job *job,
+                                              struct mlt_job_ending known);
+/* Also sends the traceback that its failure is told by. */
+void mlt_job_summarize_logs(struct mlt_job *job);
 
 /* outcome.c */
 struct mlt_job_ending mlt_job_find_ending(const struct mlt_job *job,

@@ -5,6 +5,9 @@
 
 static bool has_writer_to_find(const struct mlt_input *input) {
   const struct mlt_reader *reader = input->reader;
+  if (input->log)
+    return input->log->gives_points && input->is_recognised &&
+           input->path[0] != '/';
   if (reader->purpose == MLT_PURPOSE_STATUS)
     return input->pid != 0;
   return reader->purpose == MLT_PURPOSE_METRICS && input->is_recognised &&
@@ -120,6 +123,10 @@ void mlt_job_ask_processes(struct mlt_job *job) {
     *job->known_process = (struct mlt_known_process){0};
   mlt_job_claim_writer(job);
   mlt_job_join_snapshots(job);
+}
+
+const struct mlt_process_answer *mlt_job_processes(const struct mlt_job *job) {
+  return &job->answer;
 }
 
 bool mlt_job_has_process(const struct mlt_job *job, int64_t inner_pid) {

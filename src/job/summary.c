@@ -37,6 +37,8 @@ bool mlt_job_has_begun(const struct mlt_job *job) {
   if (step_tag && (step_tag->advances || !step_tag->is_evaluation))
     return true;
   MLT_EACH (run, job->runs) {
+    if (run->inputs && run->inputs->log && run->inputs->log->has_steps)
+      return true;
     if (!run->dumps)
       continue;
     struct mlt_dump_totals totals = mlt_dumps_totals(run->dumps);
@@ -105,7 +107,7 @@ static void advance(struct mlt_job *job, const struct mlt_job_poll *poll) {
       .is_visible = poll->visibility == MLT_VISIBLE,
       .phase = phase_of(job),
       .has_restarted = job->summary.has_restarted,
-.idle_s = idle_s_of(job),
+      .idle_s = idle_s_of(job),
       .first_wait_s = steps ? steps->first_wait_s : 0,
       .longest_gap_s =
           steps && !steps->has_no_times ? steps->longest_recent_gap_s : 0};
@@ -116,11 +118,12 @@ static void summarize_writer(struct mlt_job *job,
                              const struct mlt_input *writer) {
   const struct mlt_process_answer *answer = &job->answer;
   struct mlt_writer_summary *summary = &job->summary.writer;
-  *summary = (struct mlt_writer_summary){.job_id = "",
-                                         .container = "",
-                                         .owner = -1,
-                                         .rank = -1,
-                                         .life = mlt_job_writer_life(job, writer)};
+  *summary =
+      (struct mlt_writer_summary){.job_id = "",
+                                  .container = "",
+                                  .owner = -1,
+                                  .rank = -1,
+                                  .life = mlt_job_writer_life(job, writer)};
   job->summary.has_left_host = mlt_job_has_left_host(job, writer);
   if (writer) {
     memcpy(summary->host, writer->host, sizeof summary->host);
@@ -151,8 +154,8 @@ static bool has_recent_heartbeat(const struct mlt_job *job) {
 
 static bool has_opened_metrics(const struct mlt_job *job) {
   MLT_EACH_INPUT (input, job)
-    if (input->reader->purpose == MLT_PURPOSE_METRICS &&
-        input->is_recognised && !input->reader->is_written_late)
+    if (input->reader->purpose == MLT_PURPOSE_METRICS && input->is_recognised &&
+        !input->reader->is_written_late)
       return true;
   return false;
 }
@@ -285,6 +288,7 @@ const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,
   summary->ending = mlt_job_find_ending(job, writer);
   summarize_state(job, poll);
   summarize_runs(job);
+  mlt_job_summarize_logs(job);
   mlt_job_summarize_stack(job);
   summary->crash_loop = job->crash_loop;
   summary->has_restarted = summary->has_restarted || job->has_new_launch;
@@ -301,7 +305,7 @@ const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,
 void mlt_job_end_poll(struct mlt_job *job, bool has_stall_alert) {
   assert(job->has_summary);
   if (has_stall_alert)
- mlt_job_send_stacks(job);
+    mlt_job_send_stacks(job);
   struct mlt_streak *streak;
   DL_FOREACH (job->streaks, streak)
     streak->new_bad = 0;

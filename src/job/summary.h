@@ -73,6 +73,14 @@ struct mlt_job_ending {
 static const struct mlt_job_ending mlt_no_ending = {.rank = -1,
                                                     .exit_code = -1};
 
+/* A log that shows a step or an end, by its own words alone. */
+struct mlt_log_summary {
+  const struct mlt_log_summary *next;
+  const char *path;
+  int64_t step;
+  struct mlt_job_ending ending;
+};
+
 /* Where a stalled job stands. */
 struct mlt_stack_summary {
   const struct mlt_traceback
@@ -105,10 +113,10 @@ struct mlt_summary {
   bool has_begun; /* it has trained, and not merely opened its files */
   bool is_paused;
   bool is_written_late; /* its steps may be held back for hours */
-  bool has_exited;    /* it has ended, or its process is known to be gone */
-  bool has_restarted; /* in this poll */
-  bool is_starting;   /* it lives, and none of its runs has a first step */
-  bool has_left_host; /* it ran here, and goes on elsewhere */
+  bool has_exited;      /* it has ended, or its process is known to be gone */
+  bool has_restarted;   /* in this poll */
+  bool is_starting;     /* it lives, and none of its runs has a first step */
+  bool has_left_host;   /* it ran here, and goes on elsewhere */
   bool may_retire;
   struct mlt_writer_summary writer;
 
@@ -122,6 +130,7 @@ struct mlt_summary {
 
   const struct mlt_traceback *nonfinite_origin; /* or NULL */
   struct mlt_job_ending ending;
+  const struct mlt_log_summary *logs;
   struct mlt_stack_summary stack;
   struct mlt_crash_loop
       crash_loop; /* of the launches before, in other directories */

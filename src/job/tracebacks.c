@@ -3,7 +3,7 @@
 
 void mlt_job_send_exceptions(struct mlt_job *job) {
   MLT_EACH_INPUT (input, job) {
-    if (!mlt_input_has_exception(input) ||
+    if (!mlt_input_has_exception(input) || input->log ||
         input->is_traceback_sent)
       continue;
     input->is_traceback_sent = true;

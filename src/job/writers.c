@@ -79,6 +79,10 @@ void mlt_job_update_moved_on(struct mlt_job *job) {
     job->has_moved_on = true;
 }
 
+bool mlt_job_has_moved_on(const struct mlt_job *job) {
+  return job->has_moved_on;
+}
+
 static bool is_claimed_by_another(const struct mlt_job *job, int64_t pid) {
   const struct mlt_local_writer *writer = find_local(job->jobs, pid);
   return writer && writer->job != job;

@@ -7,6 +7,8 @@
 /* The directory of the job that this one's files belong to: itself or one above
  * or beside it. NULL if it holds no run and no checkpoint. */
 struct mlt_dir *mlt_job_directory(struct mlt_dir *dir);
+/* For a log: the job that names give it to, or else the log itself. */
+struct mlt_dir *mlt_job_of_log(struct mlt_dir *log);
 /* The directory of the run that this file's points belong to. */
 struct mlt_dir *mlt_run_directory(const struct mlt_file *file);
 /* True for one of the runs that follow one another as a job is resumed. */

@@ -15,6 +15,7 @@ struct mlt_entry {
   enum mlt_file_type type;
   const char *directory; /* that holds it, as a path below the root */
   bool is_in_checkpoint;
+  bool is_named_as_log; /* by the option Log */
   /* A reader that knows the entry but leaves it may say why. It is static. */
   const char *why_left;
 

@@ -15,6 +15,9 @@ static void no_lone_value(struct mlt_observer *self, uint64_t position,
 static bool ignores_all(struct mlt_observer *self, struct mlt_str tag) {
   return true;
 }
+static bool never_goes_on(struct mlt_observer *self, double since) {
+  return false;
+}
 static void no_run_graph(struct mlt_observer *self) {}
 static void no_row(struct mlt_observer *self, const struct mlt_row *row) {}
 static void no_writer(struct mlt_observer *self,
@@ -44,6 +47,7 @@ const struct mlt_observer mlt_deaf_observer = {
     .value = no_value,
     .lone_value = no_lone_value,
     .ignores = ignores_all,
+    .has_gone_on = never_goes_on,
     .run_graph = no_run_graph,
     .row = no_row,
     .writer = no_writer,

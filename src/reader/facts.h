@@ -87,6 +87,8 @@ struct mlt_ending_cause {
   const char *reason; /* a constant, such as "out_of_memory"; or NULL */
   int rank;           /* or -1 */
   bool is_uncertain;  /* a traceback that the job may yet survive */
+  bool has_traceback; /* the last that the file gave is of this end */
+  uint64_t offset;    /* in a log, where the cause begins */
 };
 
 /* Checkpoints */
@@ -230,6 +232,8 @@ struct mlt_observer {
   void (*writer)(struct mlt_observer *, const struct mlt_writer *);
   void (*ending)(struct mlt_observer *, const struct mlt_ending *);
   void (*cause)(struct mlt_observer *, const struct mlt_ending_cause *);
+  /* True if the job is known to have gone on after this time. */
+  bool (*has_gone_on)(struct mlt_observer *, double since);
   /* All the checkpoints of this file; those not given again are gone. */
   void (*checkpoints)(struct mlt_observer *, const struct mlt_checkpoint_info *,
                       size_t count);

@@ -16,6 +16,8 @@ struct mlt_choice mlt_choose_reader(struct mlt_entry *entry) {
   for (size_t i = 0; i < MLT_LEN(readers); i++) {
     if (entry->is_in_checkpoint && !readers[i]->is_found_in_checkpoints)
       continue;
+    if (readers[i] == &mlt_reader_log && choice.match == MLT_MATCH_LATER)
+      continue; /* a file keeps its reader, so it waits for the better one */
     enum mlt_match match = readers[i]->match(entry);
     if (match == MLT_MATCH_WAIT) {
       choice.match = MLT_MATCH_LATER;
@@ -27,6 +29,13 @@ struct mlt_choice mlt_choose_reader(struct mlt_entry *entry) {
       return (struct mlt_choice){match, readers[i], (uint8_t)i};
   }
   return choice;
+}
+
+struct mlt_choice mlt_choose_log_reader(void) {
+  uint8_t order = 0;
+  while (readers[order] != &mlt_reader_log)
+    order++;
+  return (struct mlt_choice){MLT_MATCH_YES, &mlt_reader_log, order};
 }
 
 bool mlt_is_draft_directory(const char *name) {

@@ -10,6 +10,7 @@ struct mlt_choice {
 };
 
 struct mlt_choice mlt_choose_reader(struct mlt_entry *entry);
+struct mlt_choice mlt_choose_log_reader(void);
 bool mlt_is_draft_directory(const char *name);
 /* As a reader's run_id_end. */
 size_t mlt_run_id_end(const char *name);

@@ -74,11 +74,19 @@ static const char *name_of_dir(const void *node) {
   return ((const struct mlt_dir *)node)->name;
 }
 
+static bool is_log(const struct mlt_found *found) {
+  return found->choice.reader == &mlt_reader_log;
+}
+
 static bool keep_dir(struct merging *merging, void *node,
                      const struct mlt_found *found) {
   (void)merging;
   const struct mlt_dir *dir = node;
-  return !found || dir->is_checkpoint == (found->choice.reader != NULL);
+  if (!found)
+    return true;
+  return is_log(found) ? dir->is_log
+                       : !dir->is_log && dir->is_checkpoint ==
+                                             (found->choice.reader != NULL);
 }
 
 /* The last tenth of MaxDirectories is not for a top-level directory that has
@@ -98,9 +106,11 @@ static void *create_dir(struct merging *merging,
     return NULL;
   }
   struct mlt_dir *child =
-      mlt_dir_create(merging->tree, merging->dir, found->name);
+      is_log(found) ? mlt_log_create_node(merging->tree, merging->dir,
+                                          found->name, found->choice)
+                    : mlt_dir_create(merging->tree, merging->dir, found->name);
   if (child)
-    child->is_checkpoint = found->choice.reader != NULL;
+    child->is_checkpoint = found->choice.reader && !child->is_log;
   else
     merging->status = -ENOMEM;
   return child;

@@ -32,7 +32,8 @@ struct mlt_dir *mlt_dir_create(struct mlt_tree *tree, struct mlt_dir *parent,
 
 struct mlt_file *mlt_file_create(struct mlt_tree *tree, struct mlt_dir *dir,
                                  const char *name, struct mlt_choice choice) {
-  struct mlt_file *file = with_path(offsetof(struct mlt_file, path), dir, name);
+  struct mlt_file *file = with_path(offsetof(struct mlt_file, path),
+                                    name ? dir : NULL, name ? name : dir->path);
   if (!file)
     return NULL;
   file->dir = dir;
@@ -80,6 +81,18 @@ struct mlt_dir *mlt_dir_child(const struct mlt_dir *dir, const char *name) {
   struct mlt_dir **found = bsearch(name, dir->children.at, dir->children.len,
                                    sizeof(void *), compare_name);
   return found ? *found : NULL;
+}
+
+struct mlt_dir *mlt_tree_find(const struct mlt_tree *tree, const char *path) {
+  struct mlt_dir *dir = tree->top;
+  while (dir && *path) {
+    char name[NAME_MAX + 1];
+    size_t len = strcspn(path, "/");
+    mlt_str_copy(name, sizeof name, (struct mlt_str){path, len});
+    dir = mlt_dir_child(dir, name);
+    path += len + (path[len] == '/');
+  }
+  return dir;
 }
 
 void mlt_dir_set_pace(struct mlt_dir *dir, enum mlt_pace pace,

@@ -36,7 +36,9 @@ struct mlt_dir {
   const char *name;
   bool is_top; /* the Directory's own path matches it, or goes through it */
   bool is_checkpoint;
-  bool is_run; /* it has a file of metrics or of status */
+  bool is_log;     /* no directory, but stands for a log: see logs.c */
+  bool is_outside; /* a log with an absolute path, which is a job's output */
+  bool is_run;     /* it has a file of metrics or of status */
   bool has_checkpoints;
   bool has_had_history; /* a file of MLT_SCOPE_SHARED_HISTORY */
   bool has_live_below;
@@ -76,7 +78,9 @@ struct mlt_tree {
   struct mlt_root root;
   char *root_path;
   struct mlt_dir *top; /* NULL until the root has been seen */
-  uint32_t poll;       /* counts the scans */
+  struct mlt_dir
+      *outside;  /* its children are such logs, in any order; or NULL */
+  uint32_t poll; /* counts the scans */
   int root_error;
   size_t hidden; /* files and directories that we should see and cannot */
   char hidden_example[256];
@@ -115,10 +119,29 @@ static inline void mlt_file_set_stat(struct mlt_file *file,
   file->file_stat = *file_stat;
 }
 static inline void mlt_file_note_gone(const struct mlt_file *file) {
-  file->dir->needs_listing = true;
+  struct mlt_dir *dir = file->dir->is_log ? file->dir->parent : file->dir;
+  dir->needs_listing = true;
 }
 
+/* logs.c. These return NULL if there is no such log, or no memory. */
+struct mlt_dir *mlt_tree_outside_log(const struct mlt_tree *tree,
+                                     const char *path);
+/* It is read only while the path leads to a file of this identity and owner. */
+struct mlt_dir *mlt_tree_add_outside_log(struct mlt_tree *tree,
+                                         const char *path, uint64_t identity,
+                                         uint32_t owner);
+/* The last one takes its place. */
+void mlt_tree_remove_outside_log(struct mlt_tree *tree, size_t index);
+/* mlt_root_open_file and mlt_root_stat, for a file inside the root or outside.
+ */
+int mlt_file_open(struct mlt_tree *tree, const struct mlt_file *file,
+                  struct mlt_file_stat *file_stat);
+int mlt_file_look(struct mlt_tree *tree, const struct mlt_file *file,
+                  struct mlt_file_stat *file_stat);
+
 /* nodes.c */
+/* By its path below the root; or NULL. */
+struct mlt_dir *mlt_tree_find(const struct mlt_tree *tree, const char *path);
 struct mlt_dir *mlt_dir_child(const struct mlt_dir *dir, const char *name);
 /* It is then due in the same polls as `with`. */
 void mlt_dir_set_pace(struct mlt_dir *dir, enum mlt_pace pace,

@@ -45,6 +45,7 @@ bool mlt_tree_init(struct mlt_tree *tree, struct mlt_context *context,
 }
 
 void mlt_tree_clear(struct mlt_tree *tree) {
+  mlt_dir_free(tree, tree->outside);
   mlt_dir_free(tree, tree->top);
   for (size_t i = 0; i < tree->pattern.len; i++)
     free(tree->pattern.at[i]);
@@ -66,7 +67,7 @@ static double time_of_change(const struct mlt_tree *tree,
 
 bool mlt_file_refresh(struct mlt_tree *tree, struct mlt_file *file) {
   struct mlt_file_stat file_stat;
-  int status = mlt_root_stat(&tree->root, file->path, &file_stat);
+  int status = mlt_file_look(tree, file, &file_stat);
   bool is_gone = status == -ENOENT || status == -ENOTDIR;
   file->has_stat_failed = status < 0 && !is_gone;
   if (is_gone)
@@ -174,7 +175,7 @@ static bool refresh(struct mlt_tree *tree, struct mlt_dir *dir) {
 }
 
 static void walk(struct mlt_tree *tree, struct mlt_dir *dir) {
-  bool is_due = mlt_dir_is_due(tree, dir, stride_of(tree, dir));
+  bool is_due = !dir->is_log && mlt_dir_is_due(tree, dir, stride_of(tree, dir));
   if (is_due && (!mlt_proceed(tree->context) || !refresh(tree, dir)))
     return;
   if (dir->error)

@@ -1,0 +1,157 @@
+/* Gives a job the logs that its processes have as their output, wherever those
+ * lie, and the logs that are named after its Slurm job. */
+#include "engine/private.h"
+#include "layout/layout.h"
+
+enum { MAX_OUTSIDE_LOGS = 16 /* of one job */ };
+
+/* One process may run job after job with the same output, which is then that of
+ * the job that wrote last. */
+static bool may_claim(const struct mlt_job_slot *slot) {
+  return slot->summary && slot->summary->runs &&
+         !mlt_job_has_moved_on(slot->job);
+}
+
+static void claim(struct mlt_engine *engine, struct mlt_dir *log,
+                  const struct mlt_job_slot *slot) {
+  struct mlt_dir_state *state = log->state;
+  if (!state || log == slot->dir ||
+      (state->claimed_by && strcmp(state->claimed_by, slot->dir->path) == 0))
+    return;
+  const struct mlt_job_slot *holder = state->claimed_by ? state->slot : NULL;
+  if (holder && may_claim(holder) && !holder->dir->is_log &&
+      holder->summary->writer.life == MLT_WRITER_ALIVE)
+    return;
+  /* A job that has only its log takes none from a job with files. */
+  if (slot->dir->is_log && state->slot && !state->slot->dir->is_log)
+    return;
+  free(state->claimed_by);
+  state->claimed_by = mlt_str_dup(mlt_str(slot->dir->path));
+  engine->needs_grouping = true;
+}
+
+/* The log at this absolute path, if the scan has it. */
+static struct mlt_dir *find_in_tree(const struct mlt_engine *engine,
+                                    const char *path) {
+  const char *root = engine->jobs.root;
+  size_t len = root ? strlen(root) : 0;
+  if (!root || strncmp(path, root, len) != 0 || path[len] != '/')
+    return NULL;
+  struct mlt_dir *dir = mlt_tree_find(&engine->tree, path + len + 1);
+  return dir && dir->is_log ? dir : NULL;
+}
+
+static size_t count_outside_logs(const struct mlt_job_slot *slot) {
+  size_t count = 0;
+  for (size_t i = 0; i < slot->members.len; i++)
+    count += slot->members.at[i]->is_outside;
+  return count;
+}
+
+static void claim_output(struct mlt_engine *engine,
+                         const struct mlt_job_slot *slot,
+                         const struct mlt_process_output *output,
+                         size_t *room) {
+  struct mlt_dir *log = find_in_tree(engine, output->path);
+  if (!log)
+    log = mlt_tree_outside_log(&engine->tree, output->path);
+  if (!log && *room && engine->context.config->follow_output) {
+    --*room;
+    log = mlt_tree_add_outside_log(
+        &engine->tree, output->path,
+        mlt_file_identity(output->device, output->inode), output->owner);
+  }
+  if (log)
+    claim(engine, log, slot);
+}
+
+/* A live job, by its Slurm job's id. */
+struct slurm_job {
+  UT_hash_handle hh;
+  const struct mlt_job_slot *slot;
+};
+
+static void claim_by_name(struct mlt_engine *engine, struct mlt_dir *dir,
+                          const struct slurm_job *jobs) {
+  for (size_t i = 0; i < dir->children.len; i++)
+    claim_by_name(engine, dir->children.at[i], jobs);
+  if (!dir->is_log || (dir->state && dir->state->claimed_by))
+    return;
+  for (const char *at = dir->name; *at;) {
+    size_t len = strspn(at, "0123456789");
+    const struct slurm_job *job;
+    HASH_FIND(hh, jobs, at, len, job);
+    if (job)
+      claim(engine, dir, job->slot);
+    at += len ? len : 1;
+  }
+}
+
+static void add_slurm_job(struct slurm_job **jobs,
+                          const struct mlt_job_slot *slot) {
+  const char *id = slot->summary->writer.job_id;
+  struct slurm_job *job = *id ? malloc(sizeof *job) : NULL;
+  if (!job)
+    return;
+  job->slot = slot;
+  HASH_ADD_KEYPTR(hh, *jobs, id, strlen(id), job);
+  if (!MLT_ADDED(job))
+    free(job);
+}
+
+void mlt_claim_logs(struct mlt_engine *engine) {
+  if (!mlt_config_reads_logs(engine->context.config))
+    return;
+  struct slurm_job *slurm_jobs = NULL;
+  bool has_new_ids = engine->needs_grouping;
+  MLT_EACH_SLOT (slot, engine) {
+    if (!may_claim(slot) || slot->summary->writer.life != MLT_WRITER_ALIVE)
+      continue;
+    const struct mlt_process_answer *answer = mlt_job_processes(slot->job);
+    size_t room =
+        MAX_OUTSIDE_LOGS - MLT_MIN(count_outside_logs(slot), MAX_OUTSIDE_LOGS);
+    for (size_t i = 0; i < answer->output_count; i++)
+      claim_output(engine, slot, &answer->outputs[i], &room);
+    add_slurm_job(&slurm_jobs, slot);
+    if (slot->claimed_launch != answer->launches)
+      has_new_ids = true;
+    slot->claimed_launch = answer->launches;
+  }
+  if (slurm_jobs && has_new_ids)
+    claim_by_name(engine, engine->tree.top, slurm_jobs);
+  MLT_CLEAR(slurm_jobs, free);
+}
+
+struct mlt_dir *mlt_owner_of_log(const struct mlt_engine *engine,
+                                 struct mlt_dir *log) {
+  const char *claimed_by = log->state ? log->state->claimed_by : NULL;
+  struct mlt_dir *job =
+      claimed_by ? mlt_tree_find(&engine->tree, claimed_by) : NULL;
+  if (job && job->state && job->state->slot_here)
+    return job;
+  return log->is_outside ? NULL : mlt_job_of_log(log);
+}
+
+void mlt_drop_outside_logs(struct mlt_engine *engine) {
+  struct mlt_dir *outside = engine->tree.outside;
+  for (size_t i = outside ? outside->children.len : 0; i-- > 0;) {
+    const struct mlt_dir *log = outside->children.at[i];
+    const struct mlt_job_slot *slot = log->state ? log->state->slot : NULL;
+    if (!slot || slot->members.len == count_outside_logs(slot) ||
+        slot->phase == MLT_SLOT_RETIRED || slot->phase == MLT_SLOT_ELSEWHERE)
+      mlt_tree_remove_outside_log(&engine->tree, i);
+  }
+}
+
+void mlt_engine_each_log(const struct mlt_engine *engine,
+                         void (*visit)(void *context,
+                                       const struct mlt_summary *job,
+                                       const struct mlt_log_summary *log),
+                         void *context) {
+  MLT_EACH_SLOT (slot, engine) {
+    const struct mlt_log_summary *log =
+        slot->summary ? slot->summary->logs : NULL;
+    for (; log; log = log->next)
+      visit(context, slot->summary, log);
+  }
+}
