@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { MAX_MOUNTS = 20000 };
+enum { MAX_MOUNTS = 20000, INIT_PID = 1 };
 
 /* One line of mountinfo. The top directory is "" here, not "/". */
 struct mount {
@@ -146,9 +146,13 @@ int mlt_descriptor_read(const struct mlt_procfs *proc, int64_t pid, int fd,
 
   struct place_search search = {strtol(mount_id, NULL, 10), path, &out->place};
   int error = walk_mounts(proc, pid, find_place, &search);
-  /* A descriptor from before it entered its container is on a mount of ours. */
+  /* A descriptor from before it entered its container is on a mount of the
+   * host's. Those are ours, unless our unit gives us a namespace of our own. */
   if (error == -ENODEV && pid != 0)
     error = walk_mounts(proc, 0, find_place, &search);
+  if (error == -ENODEV && pid != 0 &&
+      walk_mounts(proc, INIT_PID, find_place, &search) == 0)
+    error = 0;
   return error;
 }
 

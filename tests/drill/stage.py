@@ -131,6 +131,8 @@ class Stage(contextlib.ExitStack):
         for name in os.listdir("/proc"):
             if not name.isdigit():
                 (self.proc / name).symlink_to(self.real_proc / name)
+        # The drill stands in for init, which has the host's mounts.
+        (self.proc / "1").symlink_to(self.real_proc / str(os.getpid()))
         self.shows_jobs = True
         self.collectd, self.jobs, self.told = None, [], []
         self.start_clock()
