@@ -8,9 +8,12 @@ import os
 import signal
 import socket
 import time
+from pathlib import Path
 from typing import Callable
 
 import events
+from daemons import block
+from listener import Listener
 from stage import INTERVAL_S, JOB, Miss, Skip, alert, marked_line, need_privilege
 
 TRAIN = JOB / "train.py"
@@ -394,3 +397,105 @@ def forged_name(stage):
     sits_out(stage)
     job.order("raise")
     job.wait()
+
+
+# Logs
+
+@incident("Raises, with its output beside its metrics", BOTH, "runs/job/train.log")
+@incident("Raises, with its output outside the root", BOTH, "outside/output.txt")
+def raises_into_log(stage, output):
+    listener = stage.enter_context(Listener())
+    stage.directory("runs/job")
+    stage.watch(plugin=block("Sink", "drill", f'Address "{listener.address}"'), interval_s=1)
+    job = stage.train(output=stage.home / output)
+    job.order("raise")
+    job.wait()
+    stage.expect_within_polls(2, "FAILURE", "failed", RAISES, "ValueError")
+    frame = stage.wait(lambda: listener.tracebacks, "the traceback")[0].origin[-1]
+    if f"{Path(frame.file).name}:{frame.line}" != RAISES:
+        raise Miss(f"the gRPC server got {frame}")
+
+
+@incident("Only prints, and hangs", BOTH)
+def prints_and_hangs(stage):
+    stage.watch(SHORT_STALL)
+    stage.train("--logger=print", output=stage.runs / "train.log").order("sleep")
+    stage.expect("FAILURE", "stall")
+
+
+@healthy("Prints a traceback, and trains on", BOTH)
+def survives(stage):
+    log = stage.directory("runs/job") / "train.log"
+    stage.watch(SHORT_STALL)
+    job = stage.train(output=log)
+    job.order("stumble", ranks=[0])
+    stage.wait(lambda: "ValueError" in log.read_text(), "the traceback")
+    stage.wait_progress(4)
+    job.order("finish")
+    ends_quietly(stage, job, "finished")
+
+
+def slurm_job(stage, *arguments):
+    """A job in training, and a function that writes Slurm's notice into its log."""
+    log = stage.runs / "slurm-4242.out"
+    job = stage.train(*arguments, output=log, env={"SLURM_JOB_ID": "4242"})
+
+    def notice(cause):
+        with open(log, "a") as file:
+            print("slurmstepd: error: *** JOB 4242 ON node1 CANCELLED AT "
+                  f"{time.strftime('%Y-%m-%dT%H:%M:%S')}{cause} ***", file=file)
+    return job, notice
+
+
+@healthy("Slurm cancels it", HOST, "")
+@healthy("Slurm preempts it", HOST, " DUE TO PREEMPTION")
+def slurm_stops(stage, cause):
+    stage.watch(SHORT_STALL)
+    job, notice = slurm_job(stage)
+    notice(cause)
+    job.signal(signal.SIGTERM)
+    ends_quietly(stage, job, "stopped")
+
+
+@healthy("Out of time in Slurm, it ignores SIGTERM and is killed")
+def slurm_kills(stage):
+    stage.watch(SHORT_STALL)
+    job, notice = slurm_job(stage, "--ignores-sigterm")
+    notice(" DUE TO TIME LIMIT")
+    job.signal(signal.SIGTERM)
+    stage.wait_polls(2)
+    job.signal(signal.SIGKILL)
+    ends_quietly(stage, job, "stopped")
+
+
+def watch_from_afar(stage, *options):
+    """As on a host that shares only the storage with the job."""
+    need_privilege()
+    stage.shows_jobs = False
+    stage.watch(*options)
+
+
+@incident("Raises, and the collector cannot see the process")
+def raises_unseen(stage):
+    watch_from_afar(stage)
+    stage.train("--logger=print", output=stage.runs / "train.log").order("raise")
+    stage.expect("FAILURE", "failed", RAISES, "ValueError")
+
+
+@incident("Slurm reports a node failure, and the collector cannot see the process")
+def node_fails(stage):
+    watch_from_afar(stage)
+    job, notice = slurm_job(stage, "--logger=print")
+    job.kill()
+    notice(" DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS")
+    stage.start_clock()
+    stage.expect("FAILURE", "failed", "node")
+
+
+@healthy("Out of time in Slurm, and the collector cannot see the process")
+def stopped_unseen(stage):
+    watch_from_afar(stage, SHORT_STALL)
+    job, notice = slurm_job(stage, "--logger=print")
+    notice(" DUE TO TIME LIMIT")
+    job.signal(signal.SIGTERM)
+    ends_quietly(stage, job, "stopped")
