@@ -1,4 +1,4 @@
-"""Shows a private collectd watching a directory, or a recorded run replayed live."""
+"""Shows a private collectd watching a directory, or two jobs that go wrong."""
 
 import argparse
 import contextlib
@@ -19,6 +19,7 @@ from replay import Replay
 from view import BOLD, MAX_RUNS, View, show, show_relayed
 
 SINK = Path(__file__).resolve().parents[1] / "sink/mltrain_sink.py"
+CRASH = Path(__file__).with_name("crash.py")
 PATIENCE_S = 20
 
 CONFIGURATION = """\
@@ -114,7 +115,7 @@ class Demo:
                  interval_s: float) -> None:
         self.view, self.relayed = View(), list[str]()
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mltrain-demo-")))
-        self.runs = directory or home / "runs"
+        self.home, self.runs = home, directory or home / "runs"
         (home / "runs").mkdir()
         shutil.copy(build / ".libs/mltrain.so", home)
         self._sink = stack.enter_context(
@@ -123,10 +124,10 @@ class Demo:
             home=quoted(home), directory=quoted(glob.escape(str(self.runs))),
             interval=interval_s, sink=sink_address(self._sink)))
         # A directory of the user's own is read with the user's own rights.
-        rights = hand_to_nobody(home) if os.geteuid() == 0 and not directory else {}
+        self.rights = hand_to_nobody(home) if os.geteuid() == 0 and not directory else {}
         self._collectd = stack.enter_context(started(
             "collectd", [shutil.which("collectd") or "/usr/sbin/collectd", "-f", "-C",
-                         home / "collectd.conf"], **rights))
+                         home / "collectd.conf"], **self.rights))
 
     def follow(self) -> None:
         """Takes what has come, and shows it once collectd pauses between two intervals."""
@@ -154,9 +155,27 @@ def replay_recording(demo: Demo, seconds: float) -> None:
     replay = Replay(demo.runs, seconds)
     while replay.advance():
         demo.follow()
-    demo.follow_until(what="the alert", has_come=lambda: "FAILURE" in demo.view.alerts)
+    demo.follow_until(what="the alert",
+                      has_come=lambda: ("FAILURE", "nonfinite") in demo.view.alerts)
     demo.follow_until(what="the traceback",
                       has_come=lambda: any(line.startswith("-- source") for line in demo.relayed))
+
+
+def run_crashing_job(demo: Demo) -> None:
+    show("\nNow a real job runs: python3 crash.py > runs/regression/train.log 2>&1", BOLD)
+    show("It only prints, and it has a bug.\n")
+    script = shutil.copy(CRASH, demo.home)
+    (demo.runs / "regression").mkdir()
+    with open(demo.runs / "regression/train.log", "wb") as log:
+        if demo.rights:
+            os.fchown(log.fileno(), demo.rights["user"], demo.rights["group"])
+        with subprocess.Popen([sys.executable, script], stdin=subprocess.DEVNULL, stdout=log,
+                              stderr=log, cwd=demo.home, **demo.rights) as job:
+            try:
+                demo.follow_until(what="the alert for the crash",
+                                  has_come=lambda: ("FAILURE", "failed") in demo.view.alerts)
+            finally:
+                job.kill()
 
 
 def watch_directory(demo: Demo, seconds: float) -> None:
@@ -191,6 +210,8 @@ def main() -> None:
             demo = Demo(stack, build, directory, interval_s=min(seconds / 15, 1))
             (watch_directory if directory else replay_recording)(demo, seconds)
             show_relayed(demo.relayed)
+            if not directory:
+                run_crashing_job(demo)
             if demo.view.runs:
                 demo.view.show_series()
             else:

@@ -8,7 +8,7 @@ import sys
 import textwrap
 
 MAX_RUNS, MAX_SCALARS = 10, 2
-STATES = ("running", "stalled", "finished", "failed", "quiet")
+STATES = ("running", "stalled", "finished", "stopped", "failed", "quiet")
 BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "1;31", "32", "1;33"
 ALERT = re.compile(r"Notification: severity = (\w+), .*?plugin_instance = ([^,]*), "
                    r"type_instance = (\w+), message = (.*)")
@@ -53,7 +53,7 @@ class View:
     def __init__(self) -> None:
         self.runs: dict[str, dict[tuple[str, str], float]] = {}
         self.health: dict[str, float] = {}
-        self.alerts: list[str] = []
+        self.alerts: list[tuple[str, str]] = []
         self._shown: dict[str, str] = {}
 
     def take(self, line: str) -> None:
@@ -68,11 +68,13 @@ class View:
                     value["values"][0])
         elif alert := ALERT.search(line):
             severity, run, name, message = alert.groups()
-            self.alerts.append(severity)
+            self.alerts.append((severity, name))
             show()
             show(f"Alert: {severity} {name}, run {run}",
                  {"FAILURE": RED, "OKAY": GREEN}.get(severity, YELLOW))
             show(textwrap.fill(message, 80, initial_indent="  ", subsequent_indent="  "))
+        elif "CapabilityBoundingSet" in line:
+            pass  # the demo's collectd is unprivileged on purpose
         elif not line.startswith(("[info]", "[notice]")) and "successfully loaded" not in line:
             show(f"collectd: {line}", YELLOW)
 

@@ -49,7 +49,7 @@ def finish(process, scratch):
     return output
 
 
-def test_recording_shows_values_the_alert_and_the_line(demo, scratch):
+def test_shows_values_a_nan_and_a_crash_with_their_lines(demo, scratch):
     output = finish(demo("--seconds", "3"), scratch)
     line = (SOURCE / "contrib/demo/train.py").read_text().splitlines().index(
         "    return waves / peak") + 1
@@ -57,6 +57,11 @@ def test_recording_shows_values_the_alert_and_the_line(demo, scratch):
     assert "Alert: FAILURE nonfinite, run waves" in output
     assert f'train.py", line {line}, in normalise\n      return waves / peak\n' in output
     assert "collectd:" not in output
+
+    crash = output[output.index("Alert: FAILURE failed, run regression"):]
+    line = next(number for number, text in enumerate(
+        (SOURCE / "contrib/demo/crash.py").read_text().splitlines(), 1) if "/ len(batch)" in text)
+    assert f"crash.py:{line}" in crash and "ZeroDivisionError" in crash
 
 
 def test_directory_shows_old_runs_whatever_its_name(demo, scratch, tmp_path):
