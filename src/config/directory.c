@@ -4,6 +4,7 @@
 #include <float.h>
 #include <fnmatch.h>
 #include <math.h>
+#include <stdio.h>
 
 enum { PATIENCE_INTERVALS = 6, SAVE_INTERVALS = 30 };
 
@@ -51,11 +52,19 @@ struct mlt_sampler_config *mlt_config_sampler(struct mlt_config *config,
   return NULL;
 }
 
-int mlt_config_init(struct mlt_config *config, const char *path) {
+static struct mlt_str without_end_slashes(const char *path) {
   struct mlt_str trimmed = mlt_str(path);
   while (trimmed.len > 1 && mlt_str_ends(trimmed, "/"))
     trimmed.len--;
-  *config = (struct mlt_config){.path = mlt_str_dup(trimmed),
+  return trimmed;
+}
+
+bool mlt_config_has_path(const struct mlt_config *config, const char *path) {
+  return mlt_str_is(without_end_slashes(path), config->path);
+}
+
+int mlt_config_init(struct mlt_config *config, const char *path) {
+  *config = (struct mlt_config){.path = mlt_str_dup(without_end_slashes(path)),
                                 .interval_s = 10,
                                 .retire_after_s = MLT_DEFAULT_RETIRE_S,
                                 .patience_s = NAN,
@@ -85,9 +94,8 @@ static void unless_set(double *setting, double value) {
     *setting = value;
 }
 
-void mlt_config_complete(struct mlt_config *config) {
-  struct mlt_alert_settings *alerts = config->alerts;
-  unless_set(&config->patience_s, PATIENCE_INTERVALS * config->interval_s);
+static void complete_alerts(const struct mlt_config *config,
+                            struct mlt_alert_settings *alerts) {
   unless_set(&alerts[MLT_ALERT_QUIET].after_s, alerts[MLT_ALERT_STALL].after_s);
   unless_set(&alerts[MLT_ALERT_QUIET].factor, alerts[MLT_ALERT_STALL].factor);
   unless_set(&alerts[MLT_ALERT_CHECKPOINT].after_s,
@@ -95,7 +103,110 @@ void mlt_config_complete(struct mlt_config *config) {
   unless_set(&alerts[MLT_ALERT_BLIND].after_s, config->patience_s);
 }
 
+static void complete_match(const struct mlt_config *config,
+                           struct mlt_run_match *match) {
+  complete_alerts(config, match->alerts);
+  for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++) {
+    struct mlt_alert_settings *own = &match->alerts[kind];
+    if (!own->tags.at)
+      own->tags = config->alerts[kind].tags;
+    if (!own->ignored_tags.at)
+      own->ignored_tags = config->alerts[kind].ignored_tags;
+  }
+}
+
+void mlt_config_complete(struct mlt_config *config) {
+  unless_set(&config->patience_s, PATIENCE_INTERVALS * config->interval_s);
+  complete_alerts(config, config->alerts);
+  for (size_t i = 0; i < config->matches.len; i++)
+    complete_match(config, &config->matches.at[i]);
+}
+
+struct mlt_run_match *mlt_config_add_match(struct mlt_config *config) {
+  struct mlt_run_match match = {0};
+  for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++) {
+    match.alerts[kind] = config->alerts[kind];
+    match.alerts[kind].tags = (mlt_patterns){0};
+    match.alerts[kind].ignored_tags = (mlt_patterns){0};
+  }
+  if (!MLT_PUSH(config->matches, match))
+    return NULL;
+  return &config->matches.at[config->matches.len - 1];
+}
+
+const struct mlt_alert_settings *
+mlt_config_alerts_for(const struct mlt_config *config, const char *job_path) {
+  for (size_t i = 0; i < config->matches.len; i++)
+    if (mlt_patterns_match(&config->matches.at[i].paths,
+                           *job_path ? job_path : "."))
+      return config->matches.at[i].alerts;
+  return config->alerts;
+}
+
+static size_t depth_of(const char *path) {
+  size_t depth = 0;
+  for (const char *at = path; *at; at++)
+    if (at[0] == '/' && at[1])
+      depth++;
+  return depth;
+}
+
+/* True if `path` is at or below a directory that `pattern` matches. */
+static bool is_within(const char *path, const char *pattern) {
+  return fnmatch(pattern, path, FNM_PATHNAME | FNM_PERIOD | FNM_LEADING_DIR) ==
+         0;
+}
+
+/* True if `other` has the better claim to what both of them reach. One that
+ * selects runs has none, since nobody would watch the rest. */
+static bool is_inner(const struct mlt_config *other,
+                     const struct mlt_config *config) {
+  if (other->runs.len)
+    return false;
+  if (depth_of(other->path) != depth_of(config->path))
+    return depth_of(other->path) > depth_of(config->path);
+  return is_within(other->path, config->path) &&
+         !is_within(config->path, other->path);
+}
+
+int mlt_config_note_other(struct mlt_config *config,
+                          const struct mlt_config *other) {
+  if (!MLT_RESERVE(config->other_instances, 1) ||
+      !MLT_RESERVE(config->inner_paths, 1))
+    return -ENOMEM;
+  if (other->instance) {
+    char *instance = mlt_str_dup(mlt_str(other->instance));
+    if (!instance)
+      return -ENOMEM;
+    config->other_instances.at[config->other_instances.len++] = instance;
+  }
+  if (is_inner(other, config)) {
+    char *path = mlt_str_dup(mlt_str(other->path));
+    if (!path)
+      return -ENOMEM;
+    config->inner_paths.at[config->inner_paths.len++] = path;
+  }
+  return 0;
+}
+
+static void clear_match(const struct mlt_config *config,
+                        struct mlt_run_match *match) {
+  mlt_patterns_clear(&match->paths);
+  for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++) {
+    struct mlt_alert_settings *own = &match->alerts[kind];
+    if (own->tags.at != config->alerts[kind].tags.at)
+      mlt_patterns_clear(&own->tags);
+    if (own->ignored_tags.at != config->alerts[kind].ignored_tags.at)
+      mlt_patterns_clear(&own->ignored_tags);
+  }
+}
+
 void mlt_config_clear(struct mlt_config *config) {
+  for (size_t i = 0; i < config->matches.len; i++)
+    clear_match(config, &config->matches.at[i]);
+  for (size_t i = 0; i < config->inner_paths.len; i++)
+    free(config->inner_paths.at[i]);
+  mlt_name_rules_clear(&config->name_rules);
   for (size_t i = 0; i < config->samplers.len; i++) {
     free(config->samplers.at[i].name);
     free(config->samplers.at[i].tag);
@@ -118,6 +229,8 @@ void mlt_config_clear(struct mlt_config *config) {
   free(config->samplers.at);
   free(config->best_metrics.at);
   free(config->other_instances.at);
+  free(config->inner_paths.at);
+  free(config->matches.at);
   free(config->instance);
   free(config->path);
   *config = (struct mlt_config){0};
@@ -136,6 +249,15 @@ struct mlt_str mlt_config_root(const struct mlt_config *config) {
 struct mlt_str mlt_config_base_name(const struct mlt_config *config) {
   struct mlt_str name = mlt_str_base(mlt_config_root(config));
   return name.len ? name : mlt_str("root");
+}
+
+char *mlt_config_full_path(const struct mlt_config *config, const char *path,
+                           char out[MLT_FULL_PATH_SIZE]) {
+  struct mlt_str root = mlt_config_root(config);
+  bool needs_slash = root.len && *path && !mlt_str_ends(root, "/");
+  snprintf(out, MLT_FULL_PATH_SIZE, "%.*s%s%s", (int)root.len, root.at,
+           needs_slash ? "/" : "", path);
+  return out;
 }
 
 bool mlt_config_reads_logs(const struct mlt_config *config) {
@@ -160,8 +282,21 @@ bool mlt_config_selects_tag(const struct mlt_config *config, const char *tag) {
          mlt_patterns_match(&config->tags, tag) != config->ignore_selected;
 }
 
+static bool is_read_by_inner(const struct mlt_config *config,
+                             const char *path) {
+  for (size_t i = 0; i < config->inner_paths.len; i++) {
+    char full[MLT_FULL_PATH_SIZE];
+    if (is_within(mlt_config_full_path(config, path, full),
+                  config->inner_paths.at[i]))
+      return true;
+  }
+  return false;
+}
+
 bool mlt_config_ignores_run(const struct mlt_config *config, const char *path,
                             const char *job_path) {
+  if (is_read_by_inner(config, path))
+    return true;
   if (!config->runs.len)
     return false;
   bool is_selected =

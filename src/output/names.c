@@ -50,7 +50,9 @@ static size_t make_readable(char *out, struct mlt_str text) {
   return len;
 }
 
-static size_t abridge(char *out, size_t room, struct mlt_str text) {
+/* What can be read of `text`, and then the hash of `identity`. */
+static size_t abridge(char *out, size_t room, struct mlt_str text,
+                      struct mlt_str identity) {
   char readable[READABLE_SIZE + 1];
   size_t len = make_readable(readable, text);
   room -= HASH_LEN;
@@ -64,7 +66,7 @@ static size_t abridge(char *out, size_t room, struct mlt_str text) {
     out[head++] = '-';
     memcpy(out + head, readable + len - tail, tail);
   }
-  uint64_t hash = mlt_hash(MLT_HASH_START, text.at, text.len);
+  uint64_t hash = mlt_hash(MLT_HASH_START, identity.at, identity.len);
   snprintf(out + head + tail, HASH_LEN + 1, "___%08" PRIx32,
            (uint32_t)(hash ^ hash >> 32));
   return head + tail + HASH_LEN;
@@ -76,7 +78,7 @@ char *mlt_name_between(char out[MLT_NAME_SIZE], const char *prefix,
   char *name = stpcpy(out, prefix);
   size_t room = MAX_LEN - (size_t)(name - out) - reserved;
   size_t len = spell(name, room, text);
-  name += len ? len : abridge(name, room, text);
+  name += len ? len : abridge(name, room, text, text);
   mlt_str_copy(name, reserved + 1, mlt_str(suffix));
   return out;
 }
@@ -101,6 +103,21 @@ static bool is_contested(const struct mlt_config *config, const char *path,
   return false;
 }
 
+/* A template may give two paths the same text, and no collector knows all the
+ * paths. So the name always ends in the hash of the run's own `identity`. */
+static bool name_by_rule(char out[MLT_NAME_SIZE],
+                         const struct mlt_config *config, const char *path,
+                         struct mlt_str identity) {
+  char filled[READABLE_SIZE], text[2 * READABLE_SIZE];
+  if (!*path ||
+      !mlt_name_rules_apply(&config->name_rules, path, filled, sizeof filled))
+    return false;
+  snprintf(text, sizeof text, "%.*s/%s", MAX_LEN,
+           config->instance ? config->instance : "", filled);
+  abridge(out, MAX_LEN, mlt_str(text), identity);
+  return true;
+}
+
 void mlt_run_name(char out[MLT_NAME_SIZE], const struct mlt_config *config,
                   const char *path) {
   /* No path holds "./", so a text that begins with it is nobody else's. */
@@ -112,7 +129,10 @@ void mlt_run_name(char out[MLT_NAME_SIZE], const struct mlt_config *config,
                      MLT_MIN(first.len, (size_t)PATH_MAX - 4));
   stpcpy(stpcpy(at, first.len && *path ? "/" : ""), path);
   struct mlt_str text = mlt_str(marked + 2);
-  mlt_name(out, is_contested(config, path, text) ? mlt_str(marked) : text);
+  if (is_contested(config, path, text))
+    text = mlt_str(marked);
+  if (!name_by_rule(out, config, path, text))
+    mlt_name(out, text);
 }
 
 void mlt_directory_name(char out[MLT_NAME_SIZE],

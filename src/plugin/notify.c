@@ -1,6 +1,6 @@
 #include "plugin/collectd.h"
 
-#include "plugin/identity.h"
+#include "base/owner.h"
 #include "plugin/notify.h"
 
 /* NotificationExec passes meta data as headers, and escapes nothing. */
@@ -17,6 +17,7 @@ void mlt_notify(const struct mlt_config *config,
   static const int severities[] = {[MLT_SEVERITY_OKAY] = NOTIF_OKAY,
                                    [MLT_SEVERITY_WARNING] = NOTIF_WARNING,
                                    [MLT_SEVERITY_FAILURE] = NOTIF_FAILURE};
+  /* The type stays empty, which tells our alerts from a threshold's. */
   notification_t notification = {.severity = severities[alert->severity],
                                  .time = cdtime(),
                                  .plugin = MLT_PLUGIN};
@@ -27,18 +28,12 @@ void mlt_notify(const struct mlt_config *config,
   sstrncpy(notification.type_instance, mlt_alert_name(alert->kind),
            sizeof notification.type_instance);
 
-  char text[2 * PATH_MAX];
-  if (alert->path) {
-    struct mlt_str root = mlt_config_root(config);
-    ssnprintf(text, sizeof text, "%.*s%s%s", (int)root.len, root.at,
-              root.len && *alert->path && !mlt_str_ends(root, "/") ? "/" : "",
-              alert->path);
-    add_text(&notification, "path", text);
-  }
-  if (alert->owner >= 0) {
-    mlt_user_name(text, sizeof text, (uid_t)alert->owner);
-    add_text(&notification, "owner", text);
-  }
+  char path[MLT_FULL_PATH_SIZE], owner[MLT_OWNER_SIZE];
+  if (alert->path)
+    add_text(&notification, "path",
+             mlt_config_full_path(config, alert->path, path));
+  if (alert->owner >= 0)
+    add_text(&notification, "owner", mlt_owner_name(owner, alert->owner));
   if (alert->step != MLT_NO_STEP)
     plugin_notification_meta_add_signed_int(&notification, "step", alert->step);
   if (*alert->host)
@@ -62,4 +57,11 @@ void mlt_notify(const struct mlt_config *config,
   plugin_dispatch_notification(&notification);
   if (notification.meta)
     plugin_notification_meta_free(notification.meta);
+}
+
+void mlt_dispatch_health(const char *instance, const char *type,
+                         const char *name, double value) {
+  value_list_t list = {.values = &(value_t){.gauge = value}, .values_len = 1};
+  mlt_fill_names(&list, MLT_PLUGIN, instance, type, name);
+  plugin_dispatch_values(&list);
 }

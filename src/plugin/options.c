@@ -1,23 +1,13 @@
 #include "plugin/options.h"
 
-#include "plugin/settings.h"
+#include "plugin/alert_options.h"
 
 #include <math.h>
 
 #define READER(name)                                                           \
   static int name(__attribute__((unused)) const struct mlt_setting *setting,   \
                   const oconfig_item_t *item, void *field)
-#define YEARS_S 1e9
 #define GIGABYTE 1073741824.0
-
-READER(read_pattern) {
-  char why[128] = "out of memory";
-  if (!mlt_only_text(item))
-    return mlt_wrong(item, "needs one name, or one /regular expression/");
-  return mlt_patterns_add(field, mlt_only_text(item), why, sizeof why) == 0
-             ? 0
-             : mlt_wrong(item, "%s", why);
-}
 
 READER(read_program) {
   const char *path = mlt_only_text(item);
@@ -45,14 +35,22 @@ READER(read_log) {
   return mlt_wrong(item, "out of memory");
 }
 
+READER(read_run_name) {
+  char why[128] = "out of memory";
+  if (!mlt_has_texts(item, 2))
+    return mlt_wrong(item, "needs a /regular expression/ and a template");
+  if (mlt_name_rules_add(field, item->values[0].value.string,
+                         item->values[1].value.string, why, sizeof why) != 0)
+    return mlt_wrong(item, "%s", why);
+  return 0;
+}
+
 READER(read_best_metric) {
   struct mlt_config *config = field;
   const oconfig_value_t *values = item->values;
-  bool has_texts = item->values_num == 2 &&
-                   values[0].type == OCONFIG_TYPE_STRING &&
-                   values[1].type == OCONFIG_TYPE_STRING;
-  if (!has_texts || (strcasecmp(values[1].value.string, "min") != 0 &&
-                     strcasecmp(values[1].value.string, "max") != 0))
+  if (!mlt_has_texts(item, 2) ||
+      (strcasecmp(values[1].value.string, "min") != 0 &&
+       strcasecmp(values[1].value.string, "max") != 0))
     return mlt_wrong(item, "needs a metric's name, and \"min\" or \"max\"");
   struct mlt_best_metric metric = {strdup(values[0].value.string),
                                    strcasecmp(values[1].value.string, "max") ==
@@ -141,48 +139,6 @@ READER(read_sampler) {
                                "\"checkpoint\" or \"tracing\"");
 }
 
-static int refuse_alert_name(const oconfig_item_t *item) {
-  char names[MLT_ALERTS * 20] = "", *end = names;
-  for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++) {
-    if (kind > 0)
-      end = stpcpy(end, kind + 1 < MLT_ALERTS ? ", " : " and ");
-    end = stpcpy(end, mlt_alert_name(kind));
-  }
-  return mlt_wrong(item, "needs one of %s", names);
-}
-
-READER(read_alert) {
-  struct mlt_alert_settings *alerts = field;
-  const char *name = mlt_only_text(item);
-  enum mlt_alert_kind kind = name ? mlt_alert_named(name) : MLT_ALERTS;
-  if (kind == MLT_ALERTS)
-    return refuse_alert_name(item);
-#define ALERT(member) .offset = offsetof(struct mlt_alert_settings, member)
-  struct mlt_alert_settings defaults = mlt_alert_defaults(kind);
-  const struct {
-    bool applies;
-    struct mlt_setting setting;
-  } options[] = {
-      {true, {"Enabled", mlt_read_flag, ALERT(enabled)}},
-      {defaults.after_s != 0,
-       {"After", mlt_read_number, ALERT(after_s), 0.001, YEARS_S}},
-      {defaults.idle_after_s != 0,
-       {"IdleAfter", mlt_read_number, ALERT(idle_after_s), 0.001, YEARS_S}},
-      {defaults.factor != 0,
-       {"Factor", mlt_read_number, ALERT(factor), 1, 1e6}},
-      {defaults.count != 0,
-       {"Count", mlt_read_count, ALERT(count), 1, MLT_MAX_COUNT}},
-      {defaults.takes_tags, {"Tag", read_pattern, ALERT(tags)}},
-      {defaults.takes_tags, {"IgnoreTag", read_pattern, ALERT(ignored_tags)}},
-  };
-  struct mlt_setting table[MLT_LEN(options) + 1] = {0};
-  size_t len = 0;
-  for (size_t i = 0; i < MLT_LEN(options); i++)
-    if (options[i].applies)
-      table[len++] = options[i].setting;
-  return mlt_settings_read(item, table, &alerts[kind]);
-}
-
 #define DIRECTORY(member)                                                      \
   .offset = offsetof(struct mlt_directory_options, member)
 static const struct mlt_setting directory_table[] = {
@@ -190,10 +146,11 @@ static const struct mlt_setting directory_table[] = {
     {"Interval", mlt_read_number, DIRECTORY(config.interval_s), 0.01, 86400},
     {"Points", read_points, DIRECTORY(config.all_points)},
     {"RetireAfter", mlt_read_number, DIRECTORY(config.retire_after_s), 0,
-     YEARS_S},
-    {"Tag", read_pattern, DIRECTORY(config.tags)},
-    {"Run", read_pattern, DIRECTORY(config.runs)},
-    {"Process", read_pattern, DIRECTORY(config.commands)},
+     MLT_YEARS_S},
+    {"Tag", mlt_read_pattern, DIRECTORY(config.tags)},
+    {"Run", mlt_read_pattern, DIRECTORY(config.runs)},
+    {"RunName", read_run_name, DIRECTORY(config.name_rules)},
+    {"Process", mlt_read_pattern, DIRECTORY(config.commands)},
     {"Log", read_log, DIRECTORY(config)},
     {"FollowOutput", mlt_read_flag, DIRECTORY(config.follow_output)},
     {"Detail", read_detail, DIRECTORY(config.is_brief)},
@@ -206,7 +163,8 @@ static const struct mlt_setting directory_table[] = {
     {"Shard", read_shard, DIRECTORY(config)},
     {"Patience", mlt_read_number, DIRECTORY(config.patience_s), 0, 86400},
     {"Sampler", read_sampler, DIRECTORY(config), .is_block = true},
-    {"Alert", read_alert, DIRECTORY(config.alerts), .is_block = true},
+    {"Alert", mlt_read_alert, DIRECTORY(config.alerts), .is_block = true},
+    {"Match", .is_block = true}, /* by mlt_read_matches */
     {"MaxRuns", mlt_read_count, DIRECTORY(config.max.runs), 1, 1e9},
     {"MaxDirectories", mlt_read_count, DIRECTORY(config.max.directories), 1,
      1e9},
@@ -253,19 +211,54 @@ static int name_directory(const struct mlt_options *options,
   return 0;
 }
 
+static bool has_option(const oconfig_item_t *block, const char *name) {
+  for (int i = 0; i < block->children_num; i++)
+    if (strcasecmp(block->children[i].key, name) == 0)
+      return true;
+  return false;
+}
+
+/* Two configuration files may name the same tree. If one of them gives no
+ * options, they mean one Directory, which must not page twice. An Instance or a
+ * selection of runs shows that two are meant. */
+static struct mlt_directory_options *find_repeated(struct mlt_options *options,
+                                                   const oconfig_item_t *item) {
+  if (has_option(item, "Instance") || has_option(item, "Run"))
+    return NULL;
+  for (size_t i = 0; i < options->directories.len; i++) {
+    struct mlt_directory_options *earlier = &options->directories.at[i];
+    if (earlier->config.runs.len ||
+        (earlier->has_options && item->children_num))
+      continue;
+    if (mlt_config_has_path(&earlier->config, mlt_only_text(item)))
+      return earlier;
+  }
+  return NULL;
+}
+
+static int read_directory_block(const oconfig_item_t *item,
+                                struct mlt_directory_options *directory) {
+  if (item->children_num)
+    directory->has_options = true;
+  int status = mlt_settings_read(item, directory_table, directory);
+  return mlt_read_matches(item, &directory->config) == 0 ? status : -1;
+}
+
 READER(read_directory) {
   struct mlt_options *options = field;
   if (!mlt_only_text(item) || strlen(mlt_only_text(item)) >= PATH_MAX)
     return mlt_wrong(item, "needs one path");
+  struct mlt_directory_options *directory = find_repeated(options, item);
+  if (directory)
+    return read_directory_block(item, directory);
   if (!MLT_PUSH(options->directories, (struct mlt_directory_options){0}))
     return mlt_wrong(item, "out of memory");
-  struct mlt_directory_options *directory =
-      &options->directories.at[options->directories.len - 1];
+  directory = &options->directories.at[options->directories.len - 1];
   struct mlt_config *config = &directory->config;
   if (mlt_config_init(config, mlt_only_text(item)) != 0)
     return mlt_wrong(item, "out of memory");
   config->interval_s = CDTIME_T_TO_DOUBLE(plugin_get_interval());
-  if (mlt_settings_read(item, directory_table, directory) != 0)
+  if (read_directory_block(item, directory) != 0)
     return -1;
   return name_directory(options, item, config);
 }
@@ -305,6 +298,40 @@ READER(read_sink) {
   return mlt_sink_check(sink) ? mlt_wrong(item, "%s", mlt_sink_check(sink)) : 0;
 }
 
+#define ALERTMANAGER(member)                                                   \
+  .offset = offsetof(struct mlt_alertmanager_config, member)
+static const struct mlt_setting alertmanager_table[] = {
+    {"CACert", mlt_read_text, ALERTMANAGER(ca_cert)},
+    {"ClientCert", mlt_read_text, ALERTMANAGER(client_cert)},
+    {"ClientKey", mlt_read_text, ALERTMANAGER(client_key)},
+    {"TokenFile", mlt_read_text, ALERTMANAGER(token_file)},
+    {"BasicAuthFile", mlt_read_text, ALERTMANAGER(basic_auth_file)},
+    {"Interval", mlt_read_number, ALERTMANAGER(period_s), 0.01, 86400},
+    {"Timeout", mlt_read_number, ALERTMANAGER(timeout_s), 0.001, 86400},
+    {"MaxAlerts", mlt_read_count, ALERTMANAGER(max_alerts), 1, 1e6},
+    {0}};
+
+READER(read_alertmanager) {
+  struct mlt_options *options = field;
+  const char *url = mlt_only_text(item);
+  if (!url)
+    return mlt_wrong(item, "needs one URL");
+  /* A complaint quotes its item's text, and a password must not be logged. */
+  if (strchr(url, '@'))
+    return mlt_wrong(
+        &(oconfig_item_t){.key = item->key},
+        "the URL must hold no user or password; use BasicAuthFile");
+  if (!MLT_PUSH(options->alertmanagers, (struct mlt_alertmanager_config){0}))
+    return mlt_wrong(item, "out of memory");
+  struct mlt_alertmanager_config *config =
+      &options->alertmanagers.at[options->alertmanagers.len - 1];
+  if (mlt_read_text(setting, item, &config->url) != 0 ||
+      mlt_settings_read(item, alertmanager_table, config) != 0)
+    return -1;
+  const char *problem = mlt_alertmanager_check(config);
+  return problem ? mlt_wrong(item, "%s", problem) : 0;
+}
+
 int mlt_options_read(struct mlt_options *options, const oconfig_item_t *block) {
 #define PLUGIN(member) .offset = offsetof(struct mlt_options, member)
   static const struct mlt_setting table[] = {
@@ -313,6 +340,7 @@ int mlt_options_read(struct mlt_options *options, const oconfig_item_t *block) {
       {"PySpy", read_program, PLUGIN(py_spy)},
       {"Directory", read_directory, .is_block = true},
       {"Sink", read_sink, .is_block = true},
+      {"Alertmanager", read_alertmanager, .is_block = true},
       {0}};
   return mlt_settings_read(block, table, options);
 }
@@ -321,10 +349,7 @@ static int complete_directory(const struct mlt_options *options,
                               struct mlt_config *config) {
   for (size_t i = 0; i < options->directories.len; i++) {
     const struct mlt_config *other = &options->directories.at[i].config;
-    if (other != config && other->instance &&
-        (!MLT_RESERVE(config->other_instances, 1) ||
-         !(config->other_instances.at[config->other_instances.len++] =
-               strdup(other->instance))))
+    if (other != config && mlt_config_note_other(config, other) != 0)
       return -1;
   }
   for (size_t i = 0; i < options->sinks.len; i++) {
@@ -361,6 +386,17 @@ void mlt_options_clear(struct mlt_options *options) {
     for (size_t k = 0; k < MLT_LEN(texts); k++)
       free(texts[k]);
   }
+  for (size_t i = 0; i < options->alertmanagers.len; i++) {
+    const struct mlt_alertmanager_config *config =
+        &options->alertmanagers.at[i];
+    free(config->url);
+    free(config->ca_cert);
+    free(config->client_cert);
+    free(config->client_key);
+    free(config->token_file);
+    free(config->basic_auth_file);
+  }
+  free(options->alertmanagers.at);
   free(options->directories.at);
   free(options->sinks.at);
   free(options->state_file);

@@ -5,11 +5,13 @@
 
 #include "config/directory.h"
 #include "plugin/identity.h"
+#include "relay/alertmanager.h"
 #include "relay/sink.h"
 
 struct mlt_directory_options {
   struct mlt_config config;
   struct mlt_identity *user; /* or NULL */
+  bool has_options;          /* it is a block, and not one line */
 };
 
 /* All zeros is empty. */
@@ -18,6 +20,7 @@ struct mlt_options {
   double max_values_per_s;
   MLT_ARRAY(struct mlt_directory_options) directories;
   MLT_ARRAY(struct mlt_sink_config) sinks;
+  MLT_ARRAY(struct mlt_alertmanager_config) alertmanagers;
 };
 
 /* Adds one block. Returns 0, or -1 after logging every mistake in it. */

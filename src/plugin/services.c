@@ -3,6 +3,7 @@
 #include <math.h>
 
 #define STATE_WRITER_STOP_S 1.5
+#define ALERTMANAGERS_STOP_S 1.5
 #define PROCESSES_STOP_S 0.5
 
 static void on_log(void *context, enum mlt_level level, const char *message) {
@@ -48,12 +49,16 @@ bool mlt_services_start(struct mlt_services *services,
     return false;
   services->sinks =
       mlt_sinks_start(options, services->state_writer, services->pacer);
-  return services->sinks && start_processes(services, options);
+  services->alertmanagers = mlt_alertmanagers_start(options);
+  return services->sinks && services->alertmanagers &&
+         start_processes(services, options);
 }
 
 bool mlt_services_stop(struct mlt_services *services,
                        const struct mlt_options *options,
                        bool has_hung_worker) {
+  mlt_alertmanagers_stop(services->alertmanagers,
+                         mlt_mono() + ALERTMANAGERS_STOP_S);
   mlt_sinks_stop(services->sinks);
   if (services->state_writer &&
       !mlt_state_writer_stop(services->state_writer,

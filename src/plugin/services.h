@@ -1,6 +1,7 @@
 /* What all the Directories share. */
 #ifndef MLT_SERVICES_H
 #define MLT_SERVICES_H
+#include "plugin/alertmanagers.h"
 #include "plugin/sinks.h"
 
 #include "host/processes.h"
@@ -10,6 +11,7 @@ struct mlt_services {
   struct mlt_state_writer *state_writer;
   struct mlt_pacer *pacer;
   struct mlt_sinks *sinks;
+  struct mlt_alertmanagers *alertmanagers;
   struct mlt_processes processes;
   struct mlt_identity *own_identity;
   double max_values_per_s;

@@ -1,5 +1,7 @@
 #include "plugin/settings.h"
 
+#include "config/patterns.h"
+
 #include <math.h>
 
 /* collectd's parser leaves `parent` unreliable, so a failed block adds a line
@@ -43,7 +45,8 @@ int mlt_settings_read(const oconfig_item_t *block,
       status = refuse_unknown(item, block, table);
     else if (item->children_num && !row->is_block)
       status = mlt_wrong(item, "this option is not a block");
-    else if (row->read(row, item, (char *)target + row->offset) != 0)
+    else if (row->read &&
+             row->read(row, item, (char *)target + row->offset) != 0)
       status = -1;
   }
   return status ? mlt_wrong(block,
@@ -58,11 +61,19 @@ const char *mlt_only_text(const oconfig_item_t *item) {
              : NULL;
 }
 
-bool mlt_has_numbers(const oconfig_item_t *item, int count) {
+static bool has_values(const oconfig_item_t *item, int count, int type) {
   for (int i = 0; i < item->values_num; i++)
-    if (item->values[i].type != OCONFIG_TYPE_NUMBER)
+    if (item->values[i].type != type)
       return false;
   return item->values_num == count;
+}
+
+bool mlt_has_numbers(const oconfig_item_t *item, int count) {
+  return has_values(item, count, OCONFIG_TYPE_NUMBER);
+}
+
+bool mlt_has_texts(const oconfig_item_t *item, int count) {
+  return has_values(item, count, OCONFIG_TYPE_STRING);
 }
 
 int mlt_read_text(const struct mlt_setting *setting, const oconfig_item_t *item,
@@ -105,6 +116,17 @@ int mlt_read_count(const struct mlt_setting *setting,
     return mlt_wrong(item, "needs one whole number from %.15g to %.15g",
                      setting->least, setting->most);
   *(size_t *)field = (size_t)item->values[0].value.number;
+  return 0;
+}
+
+int mlt_read_pattern(const struct mlt_setting *setting,
+                     const oconfig_item_t *item, void *field) {
+  (void)setting;
+  char why[128] = "out of memory";
+  if (!mlt_only_text(item))
+    return mlt_wrong(item, "needs one name, or one /regular expression/");
+  if (mlt_patterns_add(field, mlt_only_text(item), why, sizeof why) != 0)
+    return mlt_wrong(item, "%s", why);
   return 0;
 }
 

@@ -1,6 +1,7 @@
 #include "plugin/sinks.h"
 
 #include "output/names.h"
+#include "plugin/notify.h"
 
 #include <curl/curl.h>
 #include <math.h>
@@ -234,20 +235,11 @@ void mlt_sinks_report(struct mlt_sinks *sinks) {
 
   for (size_t i = 0; i < sinks->count; i++) {
     struct mlt_sink_health health = mlt_sink_health(sinks->outlets[i].sink);
-    const struct {
-      const char *type, *name;
-      double value;
-    } figures[] = {{"count", "queued", (double)health.queued},
-                   {"count", "sent", (double)health.sent},
-                   {"count", "dropped", (double)health.dropped},
-                   {"bool", "reachable", health.reachable}};
-    for (size_t k = 0; k < MLT_LEN(figures); k++) {
-      value_list_t list = {.values = &(value_t){.gauge = figures[k].value},
-                           .values_len = 1};
-      mlt_fill_names(&list, MLT_PLUGIN, sinks->outlets[i].scope,
-                     figures[k].type, figures[k].name);
-      plugin_dispatch_values(&list);
-    }
+    const char *scope = sinks->outlets[i].scope;
+    mlt_dispatch_health(scope, "count", "queued", (double)health.queued);
+    mlt_dispatch_health(scope, "count", "sent", (double)health.sent);
+    mlt_dispatch_health(scope, "count", "dropped", (double)health.dropped);
+    mlt_dispatch_health(scope, "bool", "reachable", health.reachable);
   }
 }
 

@@ -32,6 +32,7 @@ static void name_scope(char out[MLT_NAME_SIZE], const char *prefix,
 static void restore_alerts(struct mlt_watcher *watcher) {
   const struct mlt_saved_state *saved = mlt_state_writer_find(
       watcher->services->state_writer, watcher->alerts_scope);
+  mlt_alertmanagers_restore(watcher->services->alertmanagers, saved);
   for (size_t i = 0; i < saved->open.len; i++) {
     const struct mlt_open_alert *open = &saved->open.at[i];
     if (mlt_alert_named(open->alert) != MLT_ALERTS)
@@ -71,8 +72,12 @@ mlt_watcher_start(const struct mlt_directory_options *options,
     MLT_LOG(LOG_ERR, "Directory \"%s\": not read: %s", watcher->config->path,
             watcher->obstacle);
   if (mlt_alert_set_prepare(&watcher->alerts)) {
-    if (!watcher->obstacle)
+    if (!watcher->obstacle) {
+      mlt_alertmanagers_restore(
+          services->alertmanagers,
+          mlt_state_writer_find(services->state_writer, scope));
       watcher->worker = mlt_worker_start(options, services, scope);
+    }
     if (watcher->worker || watcher->obstacle)
       return watcher;
   }

@@ -1,67 +1,59 @@
 """Alerts reach a real Alertmanager, and through it the right person, once."""
 import datetime
 import json
+import os
+import pwd
 import socket
-import subprocess
 import time
 
 import pytest
 
 from alertmanager import PASSWORD, USER, Alertmanager
-from daemons import BUILD, Daemon, WebServer, wait_for
+from daemons import Collectd, WebServer, block, wait_for, watch
+from events import EventFile
+from jobs import QUICK_STALL
 from listener import Certificates
 from nginx import Nginx
 
+ME = pwd.getpwuid(os.getuid()).pw_name
 
-class Node(Daemon):
-    """A host that raises alerts. The tests know it only by these methods."""
 
-    def __init__(self, directory, url, host="node1", **settings):
-        super().__init__(directory)
-        self.host, self.settings = host, {"url": url, "period": 0.5, "grace": 20, **settings}
+class Node(Collectd):
+    """A collectd that posts to `url`, and takes the plugin's alerts through its socket too. It
+    watches a directory of its own, `runs`."""
 
-    def start(self):
-        with open(self.directory / "output", "ab") as output:
-            self.process = subprocess.Popen(
-                [BUILD / "alert-driver", *(f"{k}={v}" for k, v in self.settings.items())],
-                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=output, text=True,
-                errors="surrogateescape")
+    def __init__(self, directory, url, host, **options):
+        self.runs = directory / "runs"
+        self.runs.mkdir(parents=True)
+        lines = [f"{name} {value}" if isinstance(value, (int, float)) else f'{name} "{value}"'
+                 for name, value in {"Interval": 0.5, **options}.items()]
+        super().__init__(directory, watch(self.runs, QUICK_STALL)
+                         + block("Alertmanager", url, *lines), host=host)
 
-    def stop(self):
-        self.process.communicate(timeout=60)
-        assert self.process.returncode == 0, self.log()
+    def notify(self, run, severity, **fields):
+        fields = {"host": self.host, "plugin": "mltrain", "plugin_instance": run, "time": 1,
+                  "type_instance": "stall", "severity": severity, "message": "over", **fields}
+        quoted = " ".join(f"{name}={json.dumps(str(value), ensure_ascii=False)}"
+                          for name, value in fields.items())
+        assert self.command(f"PUTNOTIF {quoted}") == []
 
-    def __exit__(self, *error):
-        try:
-            if self.process.returncode is None:
-                self.stop()
-        finally:
-            self.kill()
-            print(self.log())
-
-    def ask(self, line):
-        print(line, file=self.process.stdin, flush=True)
-        return json.loads(self.process.stdout.readline())
-
-    def set(self, run, severity, **fields):
-        fields = {"name": "stall", "instance": self.host, "run": run, "severity": severity,
-                  **fields}
-        self.ask("\t".join(f"{name}={value}" for name, value in fields.items()))
-
-    def stall(self, run, severity="failure", **fields):
-        self.set(run, severity, **{"owner": "alice", "message": f"{run}: no progress", **fields})
+    def stall(self, run, severity="failure", **meta):
+        self.notify(run, severity, message=f"{run}: no progress",
+                    **{f"s:{name}": value for name, value in {"owner": "alice", **meta}.items()})
 
     def recover(self, run):
-        self.set(run, "okay")
+        self.notify(run, "okay")
 
-    def restart(self, *open_runs):
-        self.stop()
-        self.start()
-        for run in open_runs:
-            self.set(run, "failure", restored=1)
+    def hang(self, run, process):
+        """Starts a real job, which takes a step and no more."""
+        events = EventFile(self.runs / run, host=self.host, pid=process.pid)
+        events.log(7, loss=1)
+        return events
 
     def wait_health(self, **wanted):
-        wait_for(lambda: wanted.items() <= self.ask("health").items(), f"the health {wanted}")
+        self.wait_values("mltrain-alertmanager-1", {
+            f"{'bool' if name == 'reachable' else 'count'}-{name}": value
+            for name, value in wanted.items()})
 
 
 @pytest.fixture
@@ -75,8 +67,8 @@ def alertmanager(tmp_path, cleanup):
 
 @pytest.fixture
 def node(tmp_path, cleanup):
-    def start(url, host="node1", **settings):
-        return cleanup.enter_context(Node(tmp_path / host, url, host, **settings))
+    def start(url, host="node1", **options):
+        return cleanup.enter_context(Node(tmp_path / host, url, host, **options))
     return start
 
 
@@ -94,32 +86,53 @@ def seconds(text):
     return datetime.datetime.fromisoformat(text).timestamp()
 
 
-def test_an_alert_is_posted_at_once_and_then_resolved(alertmanager, node):
-    server = alertmanager()
-    host = node(server.url, period=3600)
-    host.stall("resnet", job_id=42, path="/srv/runs/resnet", step=7)
+def test_a_stall_is_posted_at_once_and_then_resolved(alertmanager, node, trainer):
+    server, process = alertmanager(), trainer()
+    host = node(server.url, Interval=3600)
+    events = host.hang("resnet", process)
     (alert,) = server.wait_alerts({"run": "resnet"})
-    assert alert["labels"] == {"alertname": "mltrain_stall", "severity": "failure", "job_id": "42",
-                               "instance": "node1", "run": "resnet", "owner": "alice"}
-    assert alert["annotations"] == {"message": "resnet: no progress", "step": "7",
-                                    "path": "/srv/runs/resnet"}
+    assert alert["labels"] == {"alertname": "mltrain_stall", "severity": "failure",
+                               "instance": "node1", "run": "resnet", "owner": ME}
+    assert alert["annotations"] == {
+        "message": host.wait_alert("stall", "FAILURE").message, "path": f"{host.runs}/resnet",
+        "step": "7", "host": "node1", "pid": str(process.pid)}
     server.wait_told("firing", ("default", "resnet"))
-    host.recover("resnet")
+    events.log(8, loss=1)
     server.wait_told("resolved", ("default", "resnet"))
-    host.wait_health(open=0, queued=0, sent=2, dropped=0, reachable=1)
-    assert not host.log()
+    assert "Alertmanager" not in host.log()
 
 
-def test_any_text_arrives(alertmanager, node):
+def test_only_this_hosts_own_alerts_are_posted(alertmanager, node):
     server = alertmanager()
-    node(server.url).stall('a"b\\é\udcff', message="\x1b" + "é" * 2000, **{"bad name": 1})
-    (alert,) = server.wait_alerts({"run": 'a"b\\é\\xff'})
-    assert alert["annotations"] == {"message": "\\x1b" + "é" * 508 + "..."}
+    host = node(server.url)
+    host.notify("threshold", "failure", type="count")
+    host.notify("disk", "failure", plugin="df")
+    host.notify("forwarded", "failure", host="node2")
+    host.stall("ours", job_id=42)
+    server.wait_alerts({"run": "ours", "job_id": "42"})
+    host.wait_health(open=1, queued=0, sent=1, dropped=0, reachable=1)
+
+
+def test_each_of_two_servers_is_told(tmp_path, cleanup, runs, collectd):
+    servers = [cleanup.enter_context(Alertmanager(tmp_path / name)) for name in "ab"]
+    daemon = collectd(watch(runs) + "".join(f'Alertmanager "{each.url}"\n' for each in servers))
+    daemon.wait_polls(1)
+    EventFile(runs / "job").log(1, loss=float("nan"))
+    for server in servers:
+        server.wait_alerts({"alertname": "mltrain_nonfinite", "run": "job"})
+
+
+def test_any_text_arrives(alertmanager, node, trainer):
+    server = alertmanager()
+    host = node(server.url)
+    host.hang('a"b\\é\udcff\x1b', trainer())
+    (alert,) = server.wait_alerts({"alertname": "mltrain_stall"})
+    assert alert["annotations"]["path"] == f'{host.runs}/a"b\\é\\xff\\x1b'
 
 
 def test_a_change_of_labels_leaves_one_alert(alertmanager, node):
     server = alertmanager()
-    host = node(server.url, period=3600)
+    host = node(server.url, Interval=3600)
     for labels in ({"severity": "warning"}, {"severity": "failure"}, {"job_id": "7"},
                    {"severity": "warning"}):
         host.stall("job", **labels)
@@ -171,7 +184,7 @@ def test_a_silence_holds_and_a_route_finds_the_owner(alertmanager, node):
 
 def test_500_stalls_are_one_group(alertmanager, node):
     server = alertmanager(group_by=["alertname"], group_wait="1s")
-    host = node(server.url, period=60)
+    host = node(server.url, Interval=60)
     for number in range(500):
         host.stall(f"job{number}")
     wait_for(lambda: any(len(each["alerts"]) == 500 for each in server.notifications()))
@@ -182,38 +195,41 @@ def test_500_stalls_are_one_group(alertmanager, node):
     host.wait_health(open=0, queued=0, sent=1000)
 
 
-def test_a_restart_of_the_node_pages_nobody_again(alertmanager, node):
-    server = alertmanager(owners=["alice"])
-    host, other = node(server.url, 'no"de1'), node(server.url, "node2")
-    runs = ("unchanged", "described", "moved", "ends")
-    for run in runs:
-        host.stall(run, job_id=1, step=7)
-    other.stall("ends")
-    server.wait_told("firing", *(("alice", run) for run in runs))
-    host.restart(*runs)
-    host.stall("described", job_id=1, message="still no progress")
-    host.stall("moved", job_id=2)
-    host.recover("ends")
-    host.wait_health(open=3, queued=0)
-    unchanged, described, *_ = server.wait_alerts(
-        {"run": "unchanged", "job_id": "1"}, {"run": "described", "job_id": "1"},
-        {"run": "moved", "job_id": "2"}, {"run": "ends", "instance": "node2"})
-    assert unchanged["annotations"] == {"message": "unchanged: no progress", "step": "7"}
-    assert described["annotations"] == {"message": "still no progress"}
-    wait_for(lambda: server.alerts() and all(
-        alert["endsAt"] > unchanged["endsAt"] for alert in server.alerts()), "a repeat of each")
-    assert {receiver for receiver, _ in server.told()} == {"alice"}
-    host.recover("unchanged")
-    server.wait_told("resolved", ("alice", "unchanged"))
+def test_a_restart_of_the_node_pages_nobody_again(alertmanager, node, trainer):
+    server = alertmanager(owners=[ME])
+    host, other = node(server.url), node(server.url, "node2")
+    processes = {run: trainer() for run in ("stays", "ends")}
+    for run, process in processes.items():
+        host.hang(run, process)
+    other.stall("ends", owner=ME)
+    stays, other_ends = {"run": "stays", "owner": ME}, {"run": "ends", "instance": "node2"}
+    before, *_ = server.wait_alerts(stays, other_ends, {"run": "ends", "instance": "node1"})
+    server.wait_told("firing", (ME, "stays"), (ME, "ends"))
+    host.stop()
+    (stopped,) = [each for each in server.alerts() if each["labels"]["run"] == "stays"]
+    host.start()
+    wait_for(lambda: any(each["labels"]["run"] == "stays" and each["endsAt"] > stopped["endsAt"]
+                         for each in server.alerts()), "a repeat")
+    processes["ends"].terminate()
+    after, _ = server.wait_alerts(stays, other_ends)
+    assert (after["annotations"], after["startsAt"]) == (before["annotations"], before["startsAt"])
+    server.wait_told("resolved", (ME, "ends"))
+    assert {receiver for receiver, _ in server.told()} == {ME}
 
 
 @pytest.mark.parametrize("rule", ["", "limit_except POST { deny all; }"])
-def test_a_restored_alert_that_cannot_be_found_is_still_posted(rule, alertmanager, proxy, node):
-    server = alertmanager()
+def test_a_restored_alert_that_cannot_be_found_is_still_posted(rule, alertmanager, proxy, node,
+                                                               trainer):
+    server = alertmanager(late=True)
     host = node(proxy(server, rule))
-    host.restart("job")
-    (alert,) = server.wait_alerts({"run": "job"})
+    host.hang("job", trainer())
+    host.wait_alert("stall", "FAILURE")
+    host.stop()
+    server.start()
+    host.start()
+    (alert,) = server.wait_alerts({"run": "job", "severity": "failure"})
     assert "owner" not in alert["labels"]
+    assert "from before collectd restarted" in alert["annotations"]["message"]
     host.stall("job")
     server.wait_alerts({"run": "job", "owner": "alice"})
     assert host.log().count("cannot list its alerts (HTTP status 403)") == bool(rule)
@@ -229,7 +245,7 @@ def test_stopping_sends_what_is_queued_and_leaves_it_firing(alertmanager, node):
 
 def test_a_hung_server_holds_up_neither_alerts_nor_stopping(node):
     with socket.create_server(("127.0.0.1", 0)) as hung:
-        host = node(f"http://127.0.0.1:{hung.getsockname()[1]}", timeout=3600, grace=0.1)
+        host = node(f"http://127.0.0.1:{hung.getsockname()[1]}", Timeout=3600)
         with hung.accept()[0]:
             host.stall("job")
             host.stop()
@@ -238,7 +254,7 @@ def test_a_hung_server_holds_up_neither_alerts_nor_stopping(node):
 
 def test_failures_are_the_last_to_be_dropped(alertmanager, node):
     server = alertmanager(late=True)
-    host = node(server.url, max_alerts=2)
+    host = node(server.url, MaxAlerts=2)
     for run, severity in {"a": "warning", "b": "failure", "c": "failure", "d": "warning"}.items():
         host.stall(run, severity)
     host.wait_health(open=2, dropped=2)
@@ -256,12 +272,12 @@ def test_tls_and_a_password(tmp_path, alertmanager, node):
     right, wrong = tmp_path / "right", tmp_path / "wrong"
     right.write_text(f"{USER}:{PASSWORD}\n")
     wrong.write_text(f"{USER}:stale\n")
-    good = {"ca_cert": ours.ca_cert, "client_cert": ours.client_cert,
-            "client_key": ours.client_key, "basic_auth_file": right}
-    cases = {"good": good, "distrusts": {**good, "ca_cert": theirs.ca_cert},
-             "anonymous": {"ca_cert": ours.ca_cert, "basic_auth_file": right},
-             "stale": {**good, "basic_auth_file": wrong}}
-    hosts = {name: node(server.url, name, **settings) for name, settings in cases.items()}
+    good = {"CACert": ours.ca_cert, "ClientCert": ours.client_cert,
+            "ClientKey": ours.client_key, "BasicAuthFile": right}
+    cases = {"good": good, "distrusts": {**good, "CACert": theirs.ca_cert},
+             "anonymous": {"CACert": ours.ca_cert, "BasicAuthFile": right},
+             "stale": {**good, "BasicAuthFile": wrong}}
+    hosts = {name: node(server.url, name, **options) for name, options in cases.items()}
     for host in hosts.values():
         host.stall("job")
     hosts["distrusts"].wait_log("certificate")
@@ -292,7 +308,7 @@ def test_a_token_is_read_as_saved_or_the_log_says_why_not(tmp_path, alertmanager
         path = tmp_path / f"{name}.token"
         if content:
             path.write_bytes(content)
-        host = node(url, name, token_file=path)
+        host = node(url, name, TokenFile=path)
         host.stall("job")
         if problem:
             host.wait_log(f"{path}: {problem}")
