@@ -99,6 +99,25 @@ static void add_slurm_job(struct slurm_job **jobs,
     free(job);
 }
 
+/* A log above a job's directory is only likely to be that job's. If it shows
+ * steps, it may be another training, whose end must not be overlooked. */
+static void release_likely_logs(struct mlt_engine *engine,
+                                const struct mlt_job_slot *slot) {
+  if (!slot->summary || slot->dir->is_log)
+    return;
+  for (const struct mlt_log_summary *log = slot->summary->logs; log;
+       log = log->next) {
+    struct mlt_dir *dir = log->step == MLT_NO_STEP
+                              ? NULL
+                              : mlt_tree_find(&engine->tree, log->path);
+    if (!dir || !dir->is_log || dir->state->claimed_by ||
+        dir->state->stands_alone || mlt_job_directory(dir->parent))
+      continue;
+    dir->state->stands_alone = true;
+    engine->needs_grouping = true;
+  }
+}
+
 void mlt_claim_logs(struct mlt_engine *engine) {
   if (!mlt_config_reads_logs(engine->context.config))
     return;
@@ -120,6 +139,8 @@ void mlt_claim_logs(struct mlt_engine *engine) {
   if (slurm_jobs && has_new_ids)
     claim_by_name(engine, engine->tree.top, slurm_jobs);
   MLT_CLEAR(slurm_jobs, free);
+  MLT_EACH_SLOT (slot, engine)
+    release_likely_logs(engine, slot);
 }
 
 struct mlt_dir *mlt_owner_of_log(const struct mlt_engine *engine,
@@ -129,6 +150,8 @@ struct mlt_dir *mlt_owner_of_log(const struct mlt_engine *engine,
       claimed_by ? mlt_tree_find(&engine->tree, claimed_by) : NULL;
   if (job && job->state && job->state->slot_here)
     return job;
+  if (log->state && log->state->stands_alone)
+    return log;
   return log->is_outside ? NULL : mlt_job_of_log(log);
 }
 

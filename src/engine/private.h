@@ -44,7 +44,8 @@ struct mlt_dir_state {
   struct mlt_job_slot *slot;      /* that its files belong to */
   struct mlt_job_slot *slot_here; /* that has it as its directory */
   struct mlt_stream *history;     /* for files of MLT_SCOPE_SHARED_HISTORY */
-  char *claimed_by; /* of a log: the path of the job whose process writes it */
+  char *claimed_by;  /* of a log: the path of the job whose process writes it */
+  bool stands_alone; /* of a log: it has steps, and no job is known to own it */
   struct mlt_file_cursor *experiment; /* the newest file that tells of trials */
   struct mlt_dir_state *prev, *next;  /* among those with an experiment */
 };

@@ -93,6 +93,7 @@ static void fill_answer(struct mlt_process_answer *answer,
   answer->launch_key = launch->key;
   answer->started = launch->started;
   answer->writer = mlt_launch_writer(launch)->id;
+  answer->is_exit_followed = mlt_launch_writer(launch)->followed != NULL;
   if (answer->life == MLT_LIFE_ALIVE)
     answer->idle_s = launch->idle_s;
   if (launch->started > 0 || answer->life == MLT_LIFE_EXITED)

@@ -104,6 +104,7 @@ struct mlt_process_answer {
    * 0 unless MLT_LIFE_ALIVE, and counts only time that we watched. */
   double idle_s;
   struct mlt_process_ending ending;
+  bool is_exit_followed; /* the kernel will tell us the writer's status */
 
   /* Printable ASCII, or "". */
   char job_id[MLT_PROCESS_LABEL_SIZE];    /* Slurm's */

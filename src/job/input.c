@@ -230,6 +230,9 @@ void mlt_input_free(struct mlt_input *input) {
                         false);
   if (run->step_input == input)
     run->step_input = NULL;
+  /* The last summary may still be looked at, and must not point into it. */
+  run->job->summary.logs = NULL;
+  run->job->summary.ending.exception = run->job->summary.stack.traceback = NULL;
   mlt_input_forget_snapshot(input);
   DL_DELETE(run->inputs, input);
   mlt_traceback_release(input->traceback);

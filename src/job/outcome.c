@@ -176,6 +176,18 @@ static const struct mlt_traceback *latest_exception(const struct mlt_job *job) {
   return latest ? latest->traceback : NULL;
 }
 
+enum mlt_crashes_seen mlt_job_crashes_seen(const struct mlt_job *job) {
+  if (job->trial_outcome != MLT_OUTCOME_NONE)
+    return MLT_SEES_EVERY_CRASH;
+  if (job->answer.is_exit_followed && !has_driver(job) &&
+      !job->summary.has_left_host)
+    return MLT_SEES_EVERY_CRASH;
+  MLT_EACH_INPUT (input, job)
+    if (input->log || input->ending.outcome == MLT_OUTCOME_RUNNING)
+      return MLT_SEES_EXCEPTIONS;
+  return MLT_SEES_NO_CRASH;
+}
+
 struct mlt_job_ending mlt_job_find_ending(const struct mlt_job *job,
                                           const struct mlt_input *writer) {
   struct mlt_job_ending ending = mlt_no_ending;

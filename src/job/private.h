@@ -260,6 +260,8 @@ struct mlt_job_ending mlt_job_add_logs_ending(const struct mlt_job *job,
 void mlt_job_summarize_logs(struct mlt_job *job);
 
 /* outcome.c */
+/* After the summary has its writer. */
+enum mlt_crashes_seen mlt_job_crashes_seen(const struct mlt_job *job);
 struct mlt_job_ending mlt_job_find_ending(const struct mlt_job *job,
                                           const struct mlt_input *writer);
 

@@ -188,6 +188,9 @@ static void summarize_state(struct mlt_job *job,
   summary->state = liveness->state;
   summary->is_written_late =
       job->main_run && mlt_run_is_written_late(job->main_run);
+  summary->expectation = expectation;
+  summary->has_moved_on = job->has_moved_on;
+  summary->crashes_seen = mlt_job_crashes_seen(job);
   summary->is_paused = ending->outcome == MLT_OUTCOME_PAUSED;
   summary->has_exited = has_ended || summary->writer.life == MLT_WRITER_EXITED;
   summary->is_starting = expectation == MLT_EXPECT_FIRST_STEP &&

@@ -1,0 +1,243 @@
+"""Jobs' logs through real collectd: whose they are, what they tell, and what may not be read."""
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from daemons import block, wait_for, watch
+from events import EventFile
+from faults import alerts_of, outwait_a_stall, wait_alert_of
+from jobs import QUICK_STALL
+from listener import Listener
+
+TRACEBACK = ('Traceback (most recent call last):\n  File "/home/ml/train.py", line 42, in main\n'
+             "    load()\nKeyError: 'secret shard'\n")
+STEPS = "".join(f"step {step} | loss {1 / step:.3f}\n" for step in range(1, 6))
+# Runs each line of its input, and says on a pipe of its own when it has.
+OBEDIENT = """import os, sys
+for line in sys.stdin:
+    exec(line)
+    os.write(int(sys.argv[1]), b".")
+"""
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="it needs a second user's file")
+
+
+def append(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "a") as stream:
+        stream.write(text)
+
+
+class Python:
+    """A real Python process whose stdout and stderr are a file."""
+
+    def __init__(self, cleanup, output, **environment):
+        output.parent.mkdir(parents=True, exist_ok=True)
+        self.done, told = os.pipe()
+        with open(output, "a") as stream:
+            self.process = cleanup.enter_context(subprocess.Popen(
+                [sys.executable, "-u", "-c", OBEDIENT, str(told)], stdin=subprocess.PIPE,
+                stdout=stream, stderr=stream, pass_fds=[told], env={**os.environ, **environment}))
+        os.close(told)
+        cleanup.callback(os.close, self.done)
+        cleanup.callback(self.process.kill)
+        self.pid = self.process.pid
+
+    def run(self, code):
+        self.process.stdin.write(code.encode() + b"\n")
+        self.process.stdin.flush()
+        os.read(self.done, 1)
+
+    def say(self, text):
+        self.run(f"print({text!r}, end='')")
+
+
+@pytest.fixture
+def watching(collectd, runs):
+    def start(*options, plugin=""):
+        daemon = collectd(watch(runs, *options) + plugin)
+        daemon.wait_polls(1)
+        return daemon
+    return start
+
+
+def start_training(daemon, directory, process):
+    """Returns once the daemon has had time to find the process and its output."""
+    job = EventFile(directory, process)
+    job.log(1, loss=1)
+    daemon.wait_value(f"mltrain_run-{directory.name}/count-step", 1)
+    daemon.wait_polls(15)
+    return job
+
+
+@pytest.mark.parametrize("place", ["runs/job/train.log", "runs/logs/a.out", "elsewhere/out.txt"])
+def test_a_crash_is_told_once_with_its_line_wherever_the_output_lies(
+        watching, cleanup, runs, place):
+    append(runs / "logs/other.out", "")
+    with Listener() as listener:
+        daemon = watching(plugin=block("Sink", "s", f'Address "{listener.address}"'))
+        process = Python(cleanup, runs.parent / place)
+        start_training(daemon, runs / "job", process)
+        process.run("{}['shard']")
+        alert = daemon.wait_alert("failed", "FAILURE")
+        listener.wait_tracebacks(1)
+        daemon.wait_polls()
+    assert alert.run == "job" and "KeyError" in alert.message and "<string>:" in alert.message
+    assert len(daemon.alerts()) == 1
+
+
+def test_a_traceback_that_the_job_survives_pages_nobody(watching, cleanup, runs):
+    daemon = watching("Patience 0.2")
+    process = Python(cleanup, runs / "job/train.log")
+    start_training(daemon, runs / "job", process)
+    process.say(TRACEBACK)
+    daemon.wait_polls(10)
+    process.run("sys.exit(0)")
+    daemon.wait_value("mltrain_run-job/bool-running", 0)
+    daemon.wait_polls()
+    assert not daemon.alerts()
+
+
+def test_a_job_that_only_prints_is_a_run_and_pages_when_it_hangs(watching, cleanup, runs):
+    daemon = watching(block("Alert", "stall", "After 0.5"))
+    process = Python(cleanup, runs / "train.log")
+    process.say(STEPS)
+    name = wait_for(daemon.instances).pop()
+    daemon.wait_value(f"mltrain_scalar-{name}/gauge-loss", 0.2)
+
+    def has_paged():
+        process.say("still waiting for the file server\n")
+        return daemon.alerts("stall")
+    assert "at step 5" in wait_for(has_paged)[0].message
+
+
+def test_a_run_with_metrics_takes_no_points_from_its_log(watching, runs):
+    daemon = watching()
+    EventFile(runs / "job").log(1, loss=7)
+    append(runs / "job/train.log", STEPS)
+    daemon.wait_value("mltrain_scalar-job/gauge-loss", 7)
+    daemon.wait_polls()
+    assert daemon.instances() == {"job"}
+
+
+def test_the_log_alone_fails_a_job_and_later_training_clears_it(watching, runs):
+    daemon = watching("Patience 0.3")
+    append(runs / "slurm-7.out", STEPS + TRACEBACK)
+    assert "train.py:42" in daemon.wait_alert("failed", "FAILURE").message
+    append(runs / "slurm-7.out", "starting again\n" + STEPS.replace("step ", "step 1"))
+    daemon.wait_alert("failed", "OKAY")
+
+
+def test_a_job_that_ran_out_of_time_is_stopped_and_pages_nobody(watching, runs):
+    daemon = watching()
+    EventFile(runs / "job").log(1, loss=1)
+    append(runs / "job/slurm-7.out", "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT "
+           "2026-01-01T00:00:00 DUE TO TIME LIMIT ***\n")
+    daemon.wait_value("mltrain_run-job/bool-stopped", 1)
+    daemon.wait_polls()
+    assert not daemon.alerts()
+
+
+def test_a_log_joins_the_slurm_job_that_it_is_named_after(watching, cleanup, runs, tmp_path):
+    daemon = watching("FollowOutput false")
+    for number in 4241, 4242:
+        append(runs / f"logs/slurm-{number}.out", "")
+    process = Python(cleanup, tmp_path / "srun.txt", SLURM_JOB_ID="4242")
+    start_training(daemon, runs / "job", process)
+    append(runs / "logs/slurm-4241.out", TRACEBACK.replace("KeyError", "OSError"))
+    append(runs / "logs/slurm-4242.out", TRACEBACK)
+    process.run("sys.exit(1)")
+    assert "KeyError" in daemon.wait_alert("failed", "FAILURE").message
+
+
+def test_a_printing_job_is_not_lost_beside_the_only_run(watching, runs):
+    daemon = watching("Patience 0.3")
+    other = EventFile(runs / "other")
+    append(runs / "regression.log", STEPS + TRACEBACK)
+    steps = iter(range(1, 10**6))
+
+    def has_paged():
+        other.log(next(steps), time.time() + 60, loss=1)
+        return daemon.alerts("failed")
+    assert wait_for(has_paged)[0].run.startswith("regression")
+
+
+def test_a_relaunch_that_empties_the_log_is_progress(watching, cleanup, runs):
+    daemon = watching()
+    append(runs / "train.log", STEPS)
+    name = wait_for(daemon.instances).pop()
+    daemon.wait_value(f"mltrain_run-{name}/count-step", 5)
+    (runs / "train.log").write_text(STEPS[:STEPS.index("step 3")])
+    daemon.wait_value(f"mltrain_run-{name}/count-step", 2)
+
+
+@pytest.mark.parametrize("options, text", [
+    ("", '10.0.0.1 - - "GET /step/7" 200\n' + TRACEBACK), ('Log ""', STEPS + TRACEBACK),
+    ('Log "*.txt"', STEPS + TRACEBACK)])
+def test_other_logs_make_no_run_and_reach_no_sink(watching, runs, trainer, options, text):
+    with Listener() as listener:
+        daemon = watching(options, "Patience 0.1", QUICK_STALL,
+                          plugin=block("Sink", "s", f'Address "{listener.address}"'))
+        append(runs / "server/access.log", text)
+        outwait_a_stall(daemon, runs, trainer)
+        daemon.wait_polls()
+        assert daemon.instances() == {"witness"}
+        assert [alert.run for alert in daemon.alerts()] == ["witness"]
+        assert listener.wait_tracebacks(0) == []
+
+
+def test_a_large_log_is_read_from_near_its_end(mltrain, runs):
+    with open(runs / "train.log", "w") as stream:
+        stream.write("step 1 | loss 9.0\n" + ("loading " * 1000 + "\n") * 5000)
+        stream.write("step 700 | loss 0.5\n")
+    rows = mltrain("export", runs).stdout
+    assert '"step":700' in rows and '"step":1,' not in rows
+
+
+def test_ten_thousand_old_logs_cost_next_to_nothing(collectd, runs):
+    (runs / "logs").mkdir()
+    for number in range(10000):
+        (runs / f"logs/slurm-{number}.out").touch()
+        os.utime(runs / f"logs/slurm-{number}.out", (1e9, 1e9))
+    daemon = collectd(watch(runs))
+    daemon.wait_polls(25)
+    before = daemon.value("mltrain-runs/count-file_calls")
+    daemon.wait_polls(32)
+    assert daemon.value("mltrain-runs/count-file_calls") - before < 2000
+
+
+def private_log(tmp_path):
+    path = tmp_path / "private.txt"
+    path.write_text(TRACEBACK)
+    os.chown(path, 65534, 65534)
+    return path
+
+
+def assert_told_nothing_private(daemon, process):
+    daemon.wait_polls(15)
+    process.run("sys.exit(1)")
+    assert "secret" not in wait_alert_of(daemon, "failed", "job").message
+    daemon.wait_polls()
+    assert len(alerts_of(daemon, "failed", "job")) == 1 and "secret" not in daemon.log()
+
+
+@needs_root
+def test_a_descriptor_of_another_users_file_is_not_followed(watching, cleanup, runs, tmp_path):
+    daemon = watching()
+    process = Python(cleanup, private_log(tmp_path))
+    start_training(daemon, runs / "job", process)
+    assert_told_nothing_private(daemon, process)
+
+
+@needs_root
+@pytest.mark.parametrize("link", ["symlink_to", "hardlink_to"])
+@pytest.mark.parametrize("place", ["elsewhere/out.txt", "runs/job/train.log"])
+def test_a_link_to_another_users_file_tells_nothing(watching, cleanup, runs, tmp_path, link, place):
+    daemon, output = watching(), runs.parent / place
+    process = Python(cleanup, output)
+    start_training(daemon, runs / "job", process)
+    getattr(output.with_name(".link"), link)(private_log(tmp_path))
+    output.with_name(".link").rename(output)
+    assert_told_nothing_private(daemon, process)
