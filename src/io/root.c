@@ -8,6 +8,7 @@
 #include <stdalign.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 bool mlt_path_join(char out[PATH_MAX], struct mlt_str directory,
@@ -125,6 +126,21 @@ static int stat_at(struct mlt_root *root, int fd, const char *path,
 int mlt_root_stat(struct mlt_root *root, const char *path,
                   struct mlt_file_stat *file_stat) {
   return stat_at(root, root->fd, path, file_stat);
+}
+
+int mlt_root_free_bytes(struct mlt_root *root, struct mlt_str directory,
+                        double *bytes) {
+  int status = enter(root, directory);
+  if (status < 0)
+    return status;
+  struct statvfs storage;
+  root->calls++;
+  if (fstatvfs(root->cursor_fd, &storage) != 0)
+    return -errno;
+  if (!storage.f_blocks)
+    return -ENOTSUP;
+  *bytes = (double)storage.f_bavail * (double)storage.f_frsize;
+  return 0;
 }
 
 int mlt_root_open_file(struct mlt_root *root, const char *path,

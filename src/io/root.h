@@ -48,6 +48,11 @@ void mlt_root_close(struct mlt_root *root);
 int mlt_root_stat(struct mlt_root *root, const char *path,
                   struct mlt_file_stat *file_stat);
 
+/* The room that an ordinary user has on a directory's file system. -ENOTSUP if
+ * the file system states no size, as some mounts of object stores do. */
+int mlt_root_free_bytes(struct mlt_root *root, struct mlt_str directory,
+                        double *bytes);
+
 /* Returns a descriptor of a regular file. Never blocks on a FIFO, and follows
  * no link in any part of the path unless the root does. */
 int mlt_root_open_file(struct mlt_root *root, const char *path,
