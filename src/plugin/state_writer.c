@@ -19,6 +19,7 @@ struct mlt_state_writer {
   pthread_mutex_t lock;
   pthread_cond_t changed;
   double written_time;
+  _Atomic double sync_deadline; /* monotonic; INFINITY until the stop */
   bool is_dirty, is_read_only, must_stop, has_stopped;
   int error;
 };
@@ -57,7 +58,7 @@ void mlt_state_writer_publish(struct mlt_state_writer *writer,
       !IS_SAME(old->delivered, saved->delivered) ||
       !IS_SAME(old->checked, saved->checked) ||
       !IS_SAME(old->open, saved->open) ||
-!IS_SAME(old->processes, saved->processes) ||
+      !IS_SAME(old->processes, saved->processes) ||
       !IS_SAME(old->acknowledged, saved->acknowledged))
     writer->is_dirty = true;
   if (old) {
@@ -107,7 +108,8 @@ static double write_file(struct mlt_state_writer *writer) {
   writer->is_dirty = false;
   pthread_mutex_unlock(&writer->lock);
   int error =
-      text ? -mlt_state_replace(writer->path, (struct mlt_str){text, len})
+      text ? -mlt_state_replace(writer->path, (struct mlt_str){text, len},
+                                &writer->sync_deadline)
            : ENOMEM;
   free(text);
   if (error && error != writer->error)
@@ -175,6 +177,7 @@ struct mlt_state_writer *mlt_state_writer_start(const char *path) {
   if (!writer)
     return NULL;
   writer->path = path;
+  writer->sync_deadline = INFINITY;
   pthread_mutex_init(&writer->lock, NULL);
   mlt_cond_init(&writer->changed);
   load(writer);
@@ -185,6 +188,10 @@ struct mlt_state_writer *mlt_state_writer_start(const char *path) {
 }
 
 bool mlt_state_writer_stop(struct mlt_state_writer *writer, double deadline) {
+  /* A last state that is not synced is better than none, so a slow disk gets
+   * only a third of the time. */
+  double now = mlt_mono();
+  writer->sync_deadline = now + (deadline - now) / 3;
   pthread_mutex_lock(&writer->lock);
   writer->must_stop = true;
   pthread_cond_broadcast(&writer->changed);

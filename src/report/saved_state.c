@@ -15,7 +15,9 @@ bool mlt_saved_state_add_alerts(struct mlt_saved_state *saved, const char *job,
   return true;
 }
 
-bool mlt_saved_state_add_job(struct mlt_saved_state *saved, const char *job, const struct mlt_alert_set *alerts, const struct mlt_known_process *process) {
+bool mlt_saved_state_add_job(struct mlt_saved_state *saved, const char *job,
+                             const struct mlt_alert_set *alerts,
+                             const struct mlt_known_process *process) {
   struct mlt_saved_process writer = {.process = *process};
   mlt_str_copy(writer.job, sizeof writer.job, mlt_str(job));
   return mlt_saved_state_add_alerts(saved, job, alerts) &&

@@ -38,6 +38,8 @@ struct mlt_saved_state {
 /* False if memory ran out. */
 bool mlt_saved_state_add_alerts(struct mlt_saved_state *saved, const char *job,
                                 const struct mlt_alert_set *alerts);
-bool mlt_saved_state_add_job(struct mlt_saved_state *saved, const char *job, const struct mlt_alert_set *alerts, const struct mlt_known_process *process);
+bool mlt_saved_state_add_job(struct mlt_saved_state *saved, const char *job,
+                             const struct mlt_alert_set *alerts,
+                             const struct mlt_known_process *process);
 void mlt_saved_state_clear(struct mlt_saved_state *saved);
 #endif

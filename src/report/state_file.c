@@ -1,14 +1,10 @@
 #include "report/state_file.h"
 
-#include "io/root.h"
+#include "report/own_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
-#include <unistd.h>
-
-enum { MAX_STATE_BYTES = 1 << 30 };
 
 struct parsing {
   mlt_saved_states *states;
@@ -69,7 +65,8 @@ static int take_open(struct mlt_open_alert *open, struct mlt_str key,
   return 0;
 }
 
-static int take_process(struct mlt_saved_process *saved, struct mlt_str key, const struct mlt_json_item *item) {
+static int take_process(struct mlt_saved_process *saved, struct mlt_str key,
+                        const struct mlt_json_item *item) {
   struct mlt_known_process *process = &saved->process;
   int64_t whole = 0;
   mlt_json_integer(item, &whole);
@@ -99,7 +96,8 @@ static int take_in_state(struct mlt_saved_state *saved, struct mlt_str path,
     return take_open(&saved->open.at[saved->open.len - 1], mlt_str_base(path),
                      item);
   if (mlt_str_starts(path, "processes/[]/") && saved->processes.len)
-    return take_process(&saved->processes.at[saved->processes.len - 1], mlt_str_base(path), item);
+    return take_process(&saved->processes.at[saved->processes.len - 1],
+                        mlt_str_base(path), item);
   if (mlt_str_is(path, "time")) {
     saved->time = finite_or_zero(mlt_json_number(item));
   } else if (mlt_str_is(path, "marks/[]")) {
@@ -109,7 +107,7 @@ static int take_in_state(struct mlt_saved_state *saved, struct mlt_str path,
   } else if (mlt_str_is(path, "open/[]")) {
     pushed = MLT_PUSH(saved->open, (struct mlt_open_alert){0});
   } else if (mlt_str_is(path, "processes/[]")) {
- pushed = MLT_PUSH(saved->processes, (struct mlt_saved_process){0});
+    pushed = MLT_PUSH(saved->processes, (struct mlt_saved_process){0});
   } else if (mlt_str_is(path, "acknowledged/[]")) {
     uint64_t id;
     if (take_hex(item, &id) < 0)
@@ -159,19 +157,8 @@ int mlt_state_parse(struct mlt_str text, mlt_saved_states *states,
 
 int mlt_state_load(const char *path, mlt_saved_states *states,
                    char why[MLT_WHY_SIZE]) {
-  struct mlt_root root = {.follow_symlinks = true};
-  struct mlt_file_stat file_stat;
   mlt_buffer text = {0};
-  char directory[PATH_MAX] = ".";
-  const char *name = mlt_str_base(mlt_str(path)).at;
-  if (name != path)
-    mlt_str_copy(directory, sizeof directory,
-                 (struct mlt_str){path, (size_t)(name - path)});
-  int status = mlt_root_open(&root, directory);
-  if (status == 0)
-    status =
-        mlt_root_load(&root, name, MAX_STATE_BYTES, false, &text, &file_stat);
-  mlt_root_close(&root);
+  int status = mlt_own_file_load(path, &text);
   if (status == 0)
     status = mlt_state_parse((struct mlt_str){text.at, text.len}, states, why);
   else
@@ -211,8 +198,11 @@ static void print_state(FILE *out, const struct mlt_saved_state *saved) {
   fputs("],\n  \"processes\": [", out);
   for (size_t i = 0; i < saved->processes.len; i++) {
     const struct mlt_known_process *process = &saved->processes.at[i].process;
-    fprintf(out, "%s\n   {\"job\": \"%s\", \"pid\": %" PRId64 ", \"started\": %" PRIu64 ", \"boot\": \"%s\"}",
-            i ? "," : "", saved->processes.at[i].job, process->pid, process->start_ticks, process->boot_id);
+    fprintf(out,
+            "%s\n   {\"job\": \"%s\", \"pid\": %" PRId64
+            ", \"started\": %" PRIu64 ", \"boot\": \"%s\"}",
+            i ? "," : "", saved->processes.at[i].job, process->pid,
+            process->start_ticks, process->boot_id);
   }
   fputs("],\n  \"acknowledged\": [", out);
   for (size_t i = 0; i < saved->acknowledged.len; i++)
@@ -230,25 +220,15 @@ void mlt_state_print(FILE *out, const mlt_saved_states *states) {
   fputs("]}\n", out);
 }
 
-int mlt_state_replace(const char *path, struct mlt_str text) {
-  /* A fixed name, so that being killed here leaves one stray file at most. */
-  char draft[PATH_MAX];
-  if (snprintf(draft, sizeof draft, "%s.new", path) >= (int)sizeof draft)
-    return -ENAMETOOLONG;
-  unlink(draft);
-  FILE *out = fopen(draft, "wxe");
-  if (!out)
-    return -errno;
-  int status = 0;
-  /* No fsync: beside a job that is saving it takes seconds, which a stop does
-   * not have. A file torn by a power cut costs only some repeats. */
-  if (fwrite(text.at, 1, text.len, out) != text.len)
-    status = -errno;
-  if (fclose(out) != 0 && status == 0)
-    status = -errno;
-  if (status == 0 && rename(draft, path) != 0)
-    status = -errno;
+int mlt_state_replace(const char *path, struct mlt_str text,
+                      const _Atomic double *sync_deadline) {
+  struct mlt_draft draft;
+  int status = mlt_draft_open(&draft, path, 0666);
   if (status < 0)
-    unlink(draft);
-  return status;
+    return status;
+  if (fwrite(text.at, 1, text.len, draft.out) != text.len)
+    status = -errno;
+  else
+    status = mlt_draft_sync(&draft, sync_deadline);
+  return mlt_draft_finish(&draft, status);
 }

@@ -45,11 +45,41 @@ START_TEST(state_survives_a_round_trip_through_its_file) {
   enter_new_directory();
   append_file("state", mlt_str("the one before"));
   append_file("state.new", mlt_str("left by a crash"));
-  ck_assert_int_eq(mlt_state_replace("state", mlt_str(printed.at)), 0);
+  _Atomic double never = INFINITY;
+  ck_assert_int_eq(mlt_state_replace("state", mlt_str(printed.at), &never), 0);
   ck_assert_int_ne(access("state.new", F_OK), 0);
   ck_assert_int_eq(mlt_state_load("state", &states, why), 0);
   check_version_1();
   mlt_state_clear(&states);
+  free(printed.at);
+}
+END_TEST
+
+START_TEST(state_keeps_the_process_of_each_job) {
+  const struct mlt_saved_process written[] = {
+      {"a",
+       {4194304, 9007199254740993, "0f8e3c1a-52b7-4d09-a6e4-7c1d2b3a4f50"}},
+      {"team__b", {1, 0, ""}}};
+  struct mlt_saved_state saved = {.scope = "runs"};
+  for (size_t i = 0; i < MLT_LEN(written); i++)
+    ck_assert(MLT_PUSH(saved.processes, written[i]));
+  mlt_buffer printed = {0};
+  FILE *out = open_memstream(&printed.at, &printed.len);
+  mlt_state_print(out, &(mlt_saved_states){.at = &saved, .len = 1});
+  fclose(out);
+
+  ck_assert_int_eq(mlt_state_parse(mlt_str(printed.at), &states, why), 0);
+  ck_assert_uint_eq(states.at->processes.len, MLT_LEN(written));
+  for (size_t i = 0; i < MLT_LEN(written); i++) {
+    const struct mlt_saved_process *read = &states.at->processes.at[i];
+    ck_assert_str_eq(read->job, written[i].job);
+    ck_assert_int_eq(read->process.pid, written[i].process.pid);
+    ck_assert_uint_eq(read->process.start_ticks,
+                      written[i].process.start_ticks);
+    ck_assert_str_eq(read->process.boot_id, written[i].process.boot_id);
+  }
+  mlt_state_clear(&states);
+  mlt_saved_state_clear(&saved);
   free(printed.at);
 }
 END_TEST
@@ -72,6 +102,7 @@ END_TEST
 SUITE(state) {
   TCase *tests = tcase_create("state");
   tcase_add_test(tests, state_survives_a_round_trip_through_its_file);
+  tcase_add_test(tests, state_keeps_the_process_of_each_job);
   tcase_add_test(tests, state_cut_at_any_byte_is_refused_whole);
   tcase_add_test(tests, state_of_a_newer_release_is_told_from_damage);
   return suite_of("state", tests);
