@@ -1,0 +1,174 @@
+/* What a job is covered for: would a hang, a crash or a lack of checkpoints
+ * raise an alert? If not, the answer names the reason. */
+#include "report/status.h"
+
+#include <assert.h>
+#include <math.h>
+
+enum coverage {
+  COVERED,
+  ENDED,
+  GONE,
+  SWITCHED_OFF,
+  UNREAD,
+  PAUSED,
+  NO_STEPS,
+  MOVED_ON,
+  WRITTEN_LATE,
+  OTHER_HOST,
+  NO_PROCESS,
+  CANNOT_TELL,
+  NO_EXIT_STATUS,
+  EXCEPTIONS_ONLY,
+  NO_CHECKPOINT,
+  NO_INTERVAL,
+  COVERAGES
+};
+static_assert((int)COVERAGES == MLT_COVERAGES, "each has a row below");
+
+const struct mlt_coverage mlt_coverages[MLT_COVERAGES] = {
+    [COVERED] = {"yes", "yes", NULL},
+    [ENDED] = {"ended", "-", NULL},
+    [GONE] = {"gone", "no: process gone",
+              "The job's process has exited, and nothing says how."},
+    [SWITCHED_OFF] = {"switched_off", "no: switched off",
+                      "An <Alert> block in collectd.conf switches this alert "
+                      "off."},
+    [UNREAD] = {"unread", "no: files unread",
+                "Some of the job's files are still being read, or cannot be "
+                "read. collectd's log names those that cannot."},
+    [PAUSED] = {"paused", "no: paused",
+                "The job is suspended, so its silence is not timed."},
+    [NO_STEPS] = {"no_steps", "no: no steps",
+                  "The job has logged no training step."},
+    [MOVED_ON] = {"moved_on", "no: moved on",
+                  "The job's process has gone on to another job."},
+    [WRITTEN_LATE] = {"written_late", "no: written late",
+                      "The job's logger keeps its records in memory for a long "
+                      "time, so silence in its file shows nothing."},
+    [OTHER_HOST] = {"other_host", "no: other host",
+                    "The job's files name another host. Run the plugin there "
+                    "too, or install the hook in the job."},
+    [NO_PROCESS] = {"no_process", "no: no process",
+                    "No process on this host is known to write the job's "
+                    "files. It may run elsewhere or in a notebook. If it is "
+                    "not Python, name it with the Process option."},
+    [CANNOT_TELL] = {"cannot_tell", "no: cannot tell",
+                     "The job's process has not been found yet, or collectd "
+                     "may not look at it."},
+    [NO_EXIT_STATUS] = {"no_exit_status", "no: no exit status",
+                        "The job is alive, but collectd will not learn how its "
+                        "process ends. The hook or a job log would tell of an "
+                        "exception."},
+    [EXCEPTIONS_ONLY] = {"exceptions_only", "exceptions only",
+                         "The job's log or status file will tell of an "
+                         "exception, but a kill may go unnoticed."},
+    [NO_CHECKPOINT] = {"no_checkpoint", "no: none seen",
+                       "No checkpoint has been found in the job's directory."},
+    [NO_INTERVAL] = {"no_interval", "half-written only",
+                     "A half-written checkpoint raises an alert. A late one "
+                     "does so once three saves have shown the usual interval, "
+                     "unless the job saves only its best model."},
+};
+
+static bool is_on(const struct mlt_summary *job, enum mlt_alert_kind kind) {
+  return job->alert_settings[kind].enabled;
+}
+
+/* What stands in the way of one alert, whatever that alert is about. */
+static enum coverage general_coverage(const struct mlt_summary *job,
+                                      enum mlt_alert_kind kind) {
+  if (mlt_job_state_is_end(job->state))
+    return ENDED;
+  if (job->has_exited)
+    return GONE;
+  return is_on(job, kind) ? COVERED : SWITCHED_OFF;
+}
+
+static enum coverage process_coverage(const struct mlt_summary *job,
+                                      const struct mlt_config *config) {
+  if (job->writer.life == MLT_WRITER_ALIVE)
+    return COVERED;
+  if (job->writer.life == MLT_WRITER_CANNOT_TELL)
+    return CANNOT_TELL;
+  const char *host = job->writer.host;
+  if (*host && !mlt_config_is_local(config, mlt_str(host)))
+    return OTHER_HOST;
+  return NO_PROCESS;
+}
+
+/* Three alerts tell of a hang: `startup` before the first step, and after it
+ * `stall` if the process is seen, or `quiet` if it is not. */
+static enum mlt_alert_kind alert_for_hang(const struct mlt_summary *job) {
+  if (!job->has_begun)
+    return MLT_ALERT_STARTUP;
+  if (job->writer.life == MLT_WRITER_UNSEEN && is_on(job, MLT_ALERT_QUIET))
+    return MLT_ALERT_QUIET;
+  return MLT_ALERT_STALL;
+}
+
+static enum coverage hang_coverage(const struct mlt_summary *job,
+                                   const struct mlt_config *config) {
+  enum mlt_alert_kind kind = alert_for_hang(job);
+  enum coverage coverage = general_coverage(job, kind);
+  if (coverage != COVERED)
+    return coverage;
+  if (!job->liveness->was_visible)
+    return UNREAD;
+  if (job->is_paused)
+    return PAUSED;
+  if (job->is_written_late)
+    return WRITTEN_LATE;
+  if (kind == MLT_ALERT_QUIET)
+    return COVERED;
+  if (!job->has_begun)
+    return job->is_starting ? COVERED : NO_STEPS;
+  return process_coverage(job, config);
+}
+
+static double hang_limit_s(const struct mlt_summary *job) {
+  enum mlt_alert_kind kind = alert_for_hang(job);
+  if (kind == MLT_ALERT_STARTUP)
+    return job->alert_settings[kind].after_s;
+  return mlt_liveness_timeout(job->liveness, &job->alert_settings[kind]);
+}
+
+static enum coverage crash_coverage(const struct mlt_summary *job,
+                                    const struct mlt_config *config) {
+  enum coverage coverage = general_coverage(job, MLT_ALERT_FAILED);
+  return coverage == COVERED ? process_coverage(job, config) : coverage;
+}
+
+/* What the `checkpoint` rule needs before it can call a save late. */
+static bool has_save_interval(const struct mlt_summary *job) {
+  const struct mlt_checkpoint *latest = job->checkpoints->latest;
+  return job->checkpoints->interval_count >= 2 && job->steps && latest &&
+         !strcasestr(mlt_str_base(mlt_str(latest->path)).at, "best");
+}
+
+static enum coverage checkpoint_coverage(const struct mlt_summary *job) {
+  enum coverage coverage = general_coverage(job, MLT_ALERT_CHECKPOINT);
+  if (coverage != COVERED)
+    return coverage;
+  if (!job->checkpoints ||
+      (!job->checkpoints->latest && !job->checkpoints->unfinished))
+    return NO_CHECKPOINT;
+  return has_save_interval(job) ? COVERED : NO_INTERVAL;
+}
+
+struct mlt_status_job mlt_status_of_job(const struct mlt_summary *job,
+                                        const struct mlt_config *config) {
+  enum coverage hangs = hang_coverage(job, config);
+  return (struct mlt_status_job){
+      .path = mlt_shown(job->path),
+      .run = job->alert_run_name,
+      .state = mlt_job_state_name(job->state),
+      .job_id = *job->writer.job_id ? job->writer.job_id : NULL,
+      .uid = job->writer.owner < 0 ? NAN : (double)job->writer.owner,
+      .step = job->step,
+      .silence_s = round(job->silence_s),
+      .stall_limit_s = hangs == COVERED ? hang_limit_s(job) : NAN,
+      .hangs = mlt_coverages[hangs].key,
+      .crashes = mlt_coverages[crash_coverage(job, config)].key,
+      .checkpoints = mlt_coverages[checkpoint_coverage(job)].key};
+}
