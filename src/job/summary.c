@@ -291,6 +291,8 @@ const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,
   summary->ending = mlt_job_find_ending(job, writer);
   summarize_state(job, poll);
   summarize_runs(job);
+  if (!summary->runs) /* any program's log may hold a traceback */
+    summary->ending.is_new = false;
   mlt_job_summarize_logs(job);
   mlt_job_summarize_stack(job);
   summary->crash_loop = job->crash_loop;

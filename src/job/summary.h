@@ -79,90 +79,86 @@ struct mlt_log_summary {
   const char *path;
   int64_t step;
   struct mlt_job_ending ending;
-  /* Which crashes of a job that is going on would become known. */
-  enum mlt_crashes_seen {
-    MLT_SEES_NO_CRASH,
-    MLT_SEES_EXCEPTIONS, /* that its log or its status file tells of */
-    MLT_SEES_EVERY_CRASH,
-  };
+};
 
-  /* Where a stalled job stands. */
-  struct mlt_stack_summary {
-    const struct mlt_traceback
-        *traceback;  /* the odd rank's, or the writer's, or NULL */
-    int odd_rank;    /* that differs from the rest, or -1 */
-    size_t count;    /* of the ranks whose stacks are known */
-    bool is_awaited; /* py-spy is reading them */
-  };
+/* Which crashes of a job that is going on would become known. */
+enum mlt_crashes_seen {
+  MLT_SEES_NO_CRASH,
+  MLT_SEES_EXCEPTIONS, /* that its log or its status file tells of */
+  MLT_SEES_EVERY_CRASH,
+};
 
-  /* Restarts in a row that have not passed the highest step. */
-  struct mlt_crash_loop {
-    size_t restarts;
-    double span_s;
-    int64_t highest;
-  };
+/* Where a stalled job stands. */
+struct mlt_stack_summary {
+  const struct mlt_traceback
+      *traceback;  /* the odd rank's, or the writer's, or NULL */
+  int odd_rank;    /* that differs from the rest, or -1 */
+  size_t count;    /* of the ranks whose stacks are known */
+  bool is_awaited; /* py-spy is reading them */
+};
 
-  struct mlt_summary {
-    const char *name, *path;
-    /* The run that alerts are raised under. */
-    const char *alert_run_name, *alert_run_path;
-    struct mlt_time now;
-    const struct mlt_alert_settings *alert_settings; /* by kind */
-    const struct mlt_run_summary
-        *runs; /* NULL if nothing in it is training's */
+/* Restarts in a row that have not passed the highest step. */
+struct mlt_crash_loop {
+  size_t restarts;
+  double span_s;
+  int64_t highest;
+};
 
-    enum mlt_job_state state;
-    int64_t step;
-    const struct mlt_steps *steps; /* of the main run, or NULL */
-    const struct mlt_liveness *liveness;
-    double silence_s;
-    bool has_begun; /* it has trained, and not merely opened its files */
-    bool is_paused;
-    bool is_written_late; /* its steps may be held back for hours */
-    bool has_exited;      /* it has ended, or its process is known to be gone */
-    bool has_restarted;   /* in this poll */
-    bool is_starting;     /* it lives, and none of its runs has a first step */
-    bool has_left_host;   /* it ran here, and goes on elsewhere */
-    bool has_exited;      /* it has ended, or its process is known to be gone */
-    bool has_restarted;   /* in this poll */
-    bool is_starting;     /* it lives, and none of its runs has a first step */
-    bool has_left_host;   /* it ran here, and goes on elsewhere */
-    bool has_moved_on;    /* its process has gone on to another job */
-    bool may_retire;
-    enum mlt_expectation expectation;
-    enum mlt_crashes_seen crashes_seen;
-    struct mlt_writer_summary writer;
+struct mlt_summary {
+  const char *name, *path;
+  /* The run that alerts are raised under. */
+  const char *alert_run_name, *alert_run_path;
+  struct mlt_time now;
+  const struct mlt_alert_settings *alert_settings; /* by kind */
+  const struct mlt_run_summary *runs; /* NULL if nothing in it is training's */
 
-    /* The wall time of our last poll before the job was loaded, even if that
-     * was before a restart. If there was none, the time of the loading. */
-    double last_watched;
+  enum mlt_job_state state;
+  int64_t step;
+  const struct mlt_steps *steps; /* of the main run, or NULL */
+  const struct mlt_liveness *liveness;
+  double silence_s;
+  bool has_begun; /* it has trained, and not merely opened its files */
+  bool is_paused;
+  bool is_written_late; /* its steps may be held back for hours */
+  bool has_exited;      /* it has ended, or its process is known to be gone */
+  bool has_restarted;   /* in this poll */
+  bool is_starting;     /* it lives, and none of its runs has a first step */
+  bool has_left_host;   /* it ran here, and goes on elsewhere */
+  bool has_moved_on;    /* its process has gone on to another job */
+  bool may_retire;
+  enum mlt_expectation expectation;
+  enum mlt_crashes_seen crashes_seen;
+  struct mlt_writer_summary writer;
 
-    const struct mlt_checkpoints *checkpoints; /* or NULL */
-    double unsaved_steps;                      /* or NaN */
-    const struct mlt_streak *streaks;
+  /* The wall time of our last poll before the job was loaded, even if that was
+   * before a restart. If there was none, the time of the loading. */
+  double last_watched;
 
-    const struct mlt_traceback *nonfinite_origin; /* or NULL */
-    struct mlt_job_ending ending;
-    const struct mlt_log_summary *logs;
-    struct mlt_stack_summary stack;
-    struct mlt_crash_loop
-        crash_loop; /* of the launches before, in other directories */
-  };
+  const struct mlt_checkpoints *checkpoints; /* or NULL */
+  double unsaved_steps;                      /* or NaN */
+  const struct mlt_streak *streaks;
+
+  const struct mlt_traceback *nonfinite_origin; /* or NULL */
+  struct mlt_job_ending ending;
+  const struct mlt_log_summary *logs;
+  struct mlt_stack_summary stack;
+  struct mlt_crash_loop
+      crash_loop; /* of the launches before, in other directories */
+};
 
 #define MLT_EACH_RUN(run, summary)                                             \
   for (const struct mlt_run_summary *run = (summary)->runs; run;               \
        run = run->next)
 
-  /* It has made no progress since we watched it before this loading. */
-  static inline bool
-  mlt_summary_is_as_we_left_it(const struct mlt_summary *job) {
-    return !job->liveness->has_progressed &&
-           job->now.wall - job->silence_s < job->last_watched;
-  }
+/* It has made no progress since we watched it before this loading. */
+static inline bool mlt_summary_is_as_we_left_it(const struct mlt_summary *job) {
+  return !job->liveness->has_progressed &&
+         job->now.wall - job->silence_s < job->last_watched;
+}
 
-  /* It has had fewer than `finite` good points since its last bad one. */
-  static inline bool mlt_streak_lasts(const struct mlt_streak *streak,
-                                      uint32_t finite) {
-    return streak->finite < finite && !streak->has_stopped;
-  }
+/* It has had fewer than `finite` good points since its last bad one. */
+static inline bool mlt_streak_lasts(const struct mlt_streak *streak,
+                                    uint32_t finite) {
+  return streak->finite < finite && !streak->has_stopped;
+}
 #endif
