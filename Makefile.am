@@ -126,11 +126,6 @@ test_allocation_CPPFLAGS = $(test_cppflags)
 test_allocation_LDFLAGS = $(AM_LDFLAGS) $(wrap_allocation),--wrap=free
 test_allocation_LDADD = librelay.la libcore.la $(CHECK_LIBS)
 
-# The end-to-end tests drive the Alertmanager client through this.
-noinst_PROGRAMS = alert-driver
-alert_driver_SOURCES = tests/e2e/alert_driver.c
-alert_driver_LDADD = librelay.la libcore.la
-
 EXTRA_PROGRAMS = tests/bench/log_speed tests/bench/probe tests/bench/workload
 tests_bench_log_speed_LDADD = libcore.la
 tests_bench_probe_LDADD = libcore.la

@@ -11,7 +11,7 @@ struct mlt_job *mlt_job_create(struct mlt_jobs *jobs,
     return NULL;
   job->jobs = jobs;
   job->context = jobs->context;
-  job->alerts = config->alerts;
+  job->alerts = mlt_config_alerts_for(config, info->path);
   job->steps_settings = (struct mlt_steps_settings){
       &job->alerts[MLT_ALERT_STALL], &job->alerts[MLT_ALERT_SLOWDOWN],
       &config->samplers.at[MLT_SAMPLER_STEP]};

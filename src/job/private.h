@@ -1,6 +1,7 @@
 /* The inside of a job, for the files of this folder. */
 #ifndef MLT_JOB_PRIVATE_H
 #define MLT_JOB_PRIVATE_H
+#include "base/owner.h"
 #include "job/job.h"
 
 #include <math.h>
@@ -83,6 +84,7 @@ struct mlt_job {
   struct mlt_context *context;
   const struct mlt_alert_settings *alerts; /* by kind */
   struct mlt_steps_settings steps_settings;
+  struct mlt_owner owner;
 
   struct mlt_run *runs;       /* a hash table */
   struct mlt_run *main_run;   /* whose steps are the job's */

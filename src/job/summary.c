@@ -121,6 +121,7 @@ static void summarize_writer(struct mlt_job *job,
   *summary =
       (struct mlt_writer_summary){.job_id = "",
                                   .container = "",
+                                         .owner_name = "",
                                   .owner = -1,
                                   .rank = -1,
                                   .life = mlt_job_writer_life(job, writer)};
@@ -129,6 +130,7 @@ static void summarize_writer(struct mlt_job *job,
     memcpy(summary->host, writer->host, sizeof summary->host);
     summary->pid = writer->pid;
     summary->owner = writer->owner;
+    summary->owner_name = mlt_owner_cached(&job->owner, writer->owner);
   }
   if (!answer->launches || job->summary.has_left_host)
     return;
@@ -269,6 +271,7 @@ const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,
       .name = job->name,
       .path = job->path,
       .now = job->context->now,
+      .config = job->context->config,
       .alert_settings = job->alerts,
       .step = mlt_job_step(job),
       .steps = steps,

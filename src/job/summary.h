@@ -55,6 +55,7 @@ struct mlt_run_summary {
 struct mlt_writer_summary {
   char host[MLT_HOST_SIZE];       /* "" if unknown */
   const char *job_id, *container; /* likewise */
+  const char *owner_name;         /* likewise */
   int64_t pid, owner;             /* 0 and -1 if unknown */
   int rank;                       /* or -1 */
   enum mlt_writer_life life;
@@ -109,6 +110,7 @@ struct mlt_summary {
   /* The run that alerts are raised under. */
   const char *alert_run_name, *alert_run_path;
   struct mlt_time now;
+  const struct mlt_config *config;                 /* of its Directory */
   const struct mlt_alert_settings *alert_settings; /* by kind */
   const struct mlt_run_summary *runs; /* NULL if nothing in it is training's */
 

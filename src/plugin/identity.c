@@ -104,12 +104,3 @@ const char *mlt_identity_check(const struct mlt_identity *identity) {
          "collectd', add both to CapabilityBoundingSet= and to "
          "AmbientCapabilities=";
 }
-
-void mlt_user_name(char *out, size_t size, uid_t user) {
-  char strings[PASSWD_BYTES];
-  struct passwd entry, *found = NULL;
-  if (getpwuid_r(user, &entry, strings, sizeof strings, &found) == 0 && found)
-    snprintf(out, size, "%s", entry.pw_name);
-  else
-    snprintf(out, size, "%u", (unsigned)user);
-}

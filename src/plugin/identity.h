@@ -23,7 +23,4 @@ const char *mlt_identity_check(const struct mlt_identity *identity);
 
 /* Affects the calling thread alone. False if the kernel refused any part. */
 bool mlt_identity_assume(const struct mlt_identity *identity);
-
-/* The user's name, or else the number. */
-void mlt_user_name(char *out, size_t size, uid_t user);
 #endif

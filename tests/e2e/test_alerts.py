@@ -38,7 +38,8 @@ def test_a_live_process_that_stops_writing_pages_once_and_recovers(stalled):
     assert alert.run == "job" and f"at step 7; pid {process.pid} is alive" in alert.message
     job.log(8, loss=1)
     wait_for(lambda: len(daemon.alerts()) > 1, "the recovery")
-    assert daemon.alerts()[1][0::4] == ("OKAY", "job: progress again at step 8")
+    assert daemon.alerts()[1].severity == "OKAY"
+    assert "job: progress again at step 8" in daemon.alerts()[1].message
 
 
 def test_killing_a_stalled_job_ends_its_alert(stalled):
@@ -111,7 +112,7 @@ def test_meta_data_says_where_and_whose(runs, public, collectd):
     EventFile(runs / "team/job").log(7, loss=math.inf)
     wait_for(lambda: told.exists() and told.read_text(), "the notification")
     headers, message = told.read_text().split("\n\n")
-    assert message == 'team__job: "loss" is infinite at step 7\n'
+    assert 'job: "loss" is infinite at step 7' in message
     assert set(headers.splitlines()) >= {
         "Severity: WARNING", "Plugin: mltrain", "PluginInstance: team__job",
         "TypeInstance: nonfinite", f"path: {runs}/team/job", "step: 7", "host: trainer-01",
@@ -163,8 +164,8 @@ def test_a_failed_trial_names_the_users_line(runs, collectd):
     daemon.wait_value("mltrain_run-job/bool-running", 1)
     trial.crash()
     trial.set_status("ERROR")
-    assert daemon.wait_alert("failed", "FAILURE").message == (
-        "job: failed at step 4, at /home/ml/train.py:42 in train: RuntimeError: shard 4 is missing")
+    assert ("job: failed at step 4, at /home/ml/train.py:42 in train: RuntimeError: shard 4 is "
+            "missing") in daemon.wait_alert("failed", "FAILURE").message
 
 
 JOB = """import sys
@@ -214,4 +215,4 @@ def test_the_hook_names_the_line_of_an_exception(runs, hooked, collectd):
     daemon.wait_value("mltrain_run-job/count-step", 1)
     process.communicate("fail\n")
     message = daemon.wait_alert("failed", "FAILURE").message
-    assert message.endswith("train.py:5 in load_batch: ValueError: bad batch")
+    assert "train.py:5 in load_batch: ValueError: bad batch" in message

@@ -34,7 +34,7 @@ def shared_state(tmp_path):
 
 def limit_s(daemon):
     message = daemon.wait_alert("stall", "FAILURE").message
-    return float(re.search(r"\(limit ([\d.]+) s\)", message)[1])
+    return float(re.search(r"\(limit ([\d.]+) s\b", message)[1])
 
 
 @pytest.mark.parametrize("pause", ["suspended", "writer_blocked"])

@@ -48,8 +48,11 @@ static uint64_t digest_of(uint64_t seed, bool wants_values) {
     else
       save_checkpoint(job);
   }
-  while (world.expected < world.notices.len)
-    digest = mlt_hash_text(digest, world.notices.at[world.expected++].message);
+  while (world.expected < world.notices.len) {
+    /* It begins with a path, which is another in each world. */
+    const char *message = world.notices.at[world.expected++].message;
+    digest = mlt_hash_text(digest, strchr(message, ':'));
+  }
   slow_path_values = mlt_engine_health(world.engine).slow_path_values;
   world_end();
   return digest;
