@@ -89,6 +89,16 @@ static bool on_has_gone_on(struct mlt_observer *observer, double since) {
   return has_gone_on(mlt_input_of(observer), since);
 }
 
+static bool on_trains(struct mlt_observer *observer) {
+  const struct mlt_input *log = mlt_input_of(observer);
+  if (!log->log->gives_points)
+    return false;
+  MLT_EACH_INPUT (input, log->run->job)
+    if (input->reader->purpose == MLT_PURPOSE_METRICS && input->is_recognised)
+      return true;
+  return false;
+}
+
 bool mlt_input_make_log(struct mlt_input *input) {
   input->log = calloc(1, sizeof *input->log);
   input->observer.record = on_record;
@@ -96,6 +106,7 @@ bool mlt_input_make_log(struct mlt_input *input) {
   input->observer.ending = on_ending;
   input->observer.traceback = on_traceback;
   input->observer.has_gone_on = on_has_gone_on;
+  input->observer.trains = on_trains;
   return input->log != NULL;
 }
 

@@ -234,6 +234,9 @@ struct mlt_observer {
   void (*cause)(struct mlt_observer *, const struct mlt_ending_cause *);
   /* True if the job is known to have gone on after this time. */
   bool (*has_gone_on)(struct mlt_observer *, double since);
+  /* Whether the job's other files show that it trains, but come too late to
+   * give its steps. */
+  bool (*trains)(struct mlt_observer *);
   /* All the checkpoints of this file; those not given again are gone. */
   void (*checkpoints)(struct mlt_observer *, const struct mlt_checkpoint_info *,
                       size_t count);

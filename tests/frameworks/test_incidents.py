@@ -98,3 +98,10 @@ def test_a_job_that_only_prints_pages_when_it_hangs(stage):
     watch_with_py_spy(stage)
     train(stage, SCRIPT.name, output=stage.runs / "train.log").order("sleep")
     stage.expect("FAILURE", "stall", HANGS)
+
+
+def test_hugging_face_with_its_defaults_pages_when_it_hangs(stage):
+    watch_with_py_spy(stage)
+    run, script = stage.directory("runs/job"), JOBS / "hf_obeys.py"
+    train(stage, script.name, run, framework="HF", output=run / "train.log").order("sleep")
+    stage.expect("FAILURE", "stall", marked_line(script, "HANGS"))

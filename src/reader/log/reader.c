@@ -32,6 +32,9 @@ static void on_step(void *user, const struct mlt_log_step *step) {
   for (size_t i = 0; i < step->value_count; i++)
     if (step->values[i].is_loss)
       state->has_loss = true;
+  /* A loss that goes to stdout may lie in its buffer for hours. */
+  if (!state->has_loss && state->observer->trains(state->observer))
+    state->has_loss = true;
   if (!state->has_loss)
     return;
   if (step->is_new || !had_loss) {
