@@ -45,7 +45,9 @@ bool mlt_services_start(struct mlt_services *services,
   services->pacer = mlt_pacer_create();
   services->own_identity = mlt_identity_current();
   services->state_writer = mlt_state_writer_start(options->state_file);
-  if (!services->pacer || !services->own_identity || !services->state_writer)
+  services->status_writer = mlt_status_writer_start(options->state_file);
+  if (!services->pacer || !services->own_identity || !services->state_writer ||
+      !services->status_writer)
     return false;
   services->sinks =
       mlt_sinks_start(options, services->state_writer, services->pacer);
@@ -60,15 +62,16 @@ bool mlt_services_stop(struct mlt_services *services,
   mlt_alertmanagers_stop(services->alertmanagers,
                          mlt_mono() + ALERTMANAGERS_STOP_S);
   mlt_sinks_stop(services->sinks);
+  double deadline = mlt_mono() + STATE_WRITER_STOP_S;
   if (services->state_writer &&
-      !mlt_state_writer_stop(services->state_writer,
-                             mlt_mono() + STATE_WRITER_STOP_S)) {
+      !mlt_state_writer_stop(services->state_writer, deadline)) {
     MLT_LOG(LOG_WARNING,
             "StateFile \"%s\": the write hangs; stopping without it",
             options->state_file);
     return false;
   }
-  if (has_hung_worker)
+  if (!mlt_status_writer_stop(services->status_writer, deadline) ||
+      has_hung_worker)
     return false;
   if (services->processes.self)
     mlt_processes_stop(&services->processes, mlt_mono() + PROCESSES_STOP_S);

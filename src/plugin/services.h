@@ -3,12 +3,14 @@
 #define MLT_SERVICES_H
 #include "plugin/alertmanagers.h"
 #include "plugin/sinks.h"
+#include "plugin/status_writer.h"
 
 #include "host/processes.h"
 
 /* All zeros has nothing started. */
 struct mlt_services {
   struct mlt_state_writer *state_writer;
+  struct mlt_status_writer *status_writer;
   struct mlt_pacer *pacer;
   struct mlt_sinks *sinks;
   struct mlt_alertmanagers *alertmanagers;

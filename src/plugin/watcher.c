@@ -71,7 +71,12 @@ mlt_watcher_start(const struct mlt_directory_options *options,
   if (watcher->obstacle)
     MLT_LOG(LOG_ERR, "Directory \"%s\": not read: %s", watcher->config->path,
             watcher->obstacle);
-  if (mlt_alert_set_prepare(&watcher->alerts)) {
+  if (mlt_alert_set_prepare(&watcher->alerts) &&
+      mlt_status_writer_add_directory(
+          services->status_writer, watcher->config,
+          mlt_state_writer_find(services->state_writer, scope),
+          mlt_state_writer_find(services->state_writer,
+                                watcher->alerts_scope))) {
     if (!watcher->obstacle) {
       mlt_alertmanagers_restore(
           services->alertmanagers,
@@ -87,6 +92,8 @@ mlt_watcher_start(const struct mlt_directory_options *options,
 
 static void on_alert(void *context, const struct mlt_alert *alert) {
   const struct mlt_watcher *watcher = context;
+  mlt_status_writer_note_alert(watcher->services->status_writer,
+                               watcher->config, alert);
   mlt_notify(watcher->config, alert);
 }
 
