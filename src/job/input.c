@@ -16,8 +16,8 @@ static bool has_changed_since_watch(const struct mlt_input *input) {
          input->modified > input->newness->new_after - 2 * config->interval_s;
 }
 
-void mlt_input_on_record(struct mlt_observer *observer, uint64_t position,
-                         double time) {
+static void on_record(struct mlt_observer *observer, uint64_t position,
+                      double time) {
   struct mlt_input *input = mlt_input_of(observer);
   struct mlt_replay *replay = &input->replay;
   if (replay->is_handled || replay->is_repeat) {
@@ -35,6 +35,19 @@ void mlt_input_on_record(struct mlt_observer *observer, uint64_t position,
   if (!replay->is_repeat && !replay->is_handled &&
       has_changed_since_watch(input))
     input->run->job->has_changed_since_watch = true;
+}
+
+/* A log's step is progress even where its numbers are not used. */
+static void on_log_record(struct mlt_observer *observer, uint64_t position,
+                          double time) {
+  struct mlt_input *input = mlt_input_of(observer);
+  if (input->log->is_foreign)
+    return;
+  input->log->has_steps = true;
+  if (input->log->gives_points)
+    on_record(observer, position, time);
+  else
+    input->has_progress = true;
 }
 
 static void forget_place(struct mlt_input *input) {
@@ -173,7 +186,7 @@ static void on_debug(struct mlt_observer *observer,
 
 static struct mlt_observer make_observer(void) {
   struct mlt_observer observer = mlt_deaf_observer;
-  observer.record = mlt_input_on_record;
+  observer.record = on_record;
   observer.history = on_history;
   observer.value = mlt_input_on_value;
   observer.lone_value = mlt_input_on_lone_value;
@@ -214,6 +227,8 @@ struct mlt_input *mlt_input_create(struct mlt_job *job,
     free(input);
     return NULL;
   }
+  if (input->log)
+    input->observer.record = on_log_record;
   DL_APPEND(run->inputs, input);
   if (info->path && info->reader->writer_in_name) {
     struct mlt_writer writer =

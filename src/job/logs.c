@@ -40,18 +40,6 @@ void mlt_log_input_begin(struct mlt_input *input) {
       !input->log->is_foreign && !mlt_job_has_prompt_metrics(job);
 }
 
-static void on_record(struct mlt_observer *observer, uint64_t position,
-                      double time) {
-  struct mlt_input *input = mlt_input_of(observer);
-  if (input->log->is_foreign)
-    return;
-  input->log->has_steps = true;
-  if (input->log->gives_points)
-    mlt_input_on_record(observer, position, time);
-  else
-    input->has_progress = true;
-}
-
 static void on_value(struct mlt_observer *observer,
                      const struct mlt_value *value) {
   if (mlt_input_of(observer)->log->gives_points)
@@ -101,7 +89,6 @@ static bool on_trains(struct mlt_observer *observer) {
 
 bool mlt_input_make_log(struct mlt_input *input) {
   input->log = calloc(1, sizeof *input->log);
-  input->observer.record = on_record;
   input->observer.value = on_value;
   input->observer.ending = on_ending;
   input->observer.traceback = on_traceback;

@@ -121,7 +121,8 @@ void mlt_job_ask_processes(struct mlt_job *job) {
     mlt_known_process_set(job->known_process, answer);
   else if (answer->life == MLT_LIFE_EXITED)
     *job->known_process = (struct mlt_known_process){0};
-  mlt_job_claim_writer(job);
+  if (!mlt_job_has_left_host(job, mlt_job_find_writer(job)))
+    mlt_job_claim_writer(job);
   mlt_job_join_snapshots(job);
 }
 

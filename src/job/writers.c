@@ -52,6 +52,14 @@ void mlt_job_release_writer(struct mlt_job *job) {
   }
 }
 
+/* A file that was merely opened, or holds one evaluation, does not show that
+ * the process's last job is over. */
+static bool has_trained(const struct mlt_job *job) {
+  const struct mlt_series *step_tag =
+      job->main_run ? job->main_run->step_tag : NULL;
+  return step_tag && (step_tag->advances || !step_tag->is_evaluation);
+}
+
 void mlt_job_claim_writer(struct mlt_job *job) {
   int64_t pid = job->answer.writer.pid;
   if (job->local_pid != pid) {
@@ -59,9 +67,8 @@ void mlt_job_claim_writer(struct mlt_job *job) {
     job->has_moved_on = false;
   }
   job->local_pid = pid;
-  /* A file that was merely opened does not show that the last job is over. */
-  if (!pid || !mlt_job_has_begun(job) ||
-      mlt_job_has_left_host(job, mlt_job_find_writer(job)))
+
+  if (!pid || !has_trained(job))
     return;
   struct mlt_local_writer *writer = find_local(job->jobs, pid);
   if (!writer)
