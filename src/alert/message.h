@@ -7,7 +7,7 @@
 /* collectd's limit for a notification, with the terminator. */
 enum { MLT_ALERT_MESSAGE_SIZE = 256 };
 
-/* It may hold any bytes: the tracker makes it printable, and cuts it to size.
+/* It may hold any bytes: alert/line.h makes it printable, and cuts it to size.
  */
 struct mlt_alert_text {
   char text[2 * MLT_ALERT_MESSAGE_SIZE];

@@ -1,11 +1,10 @@
 #include "alert/tracker.h"
 
+#include "alert/line.h"
 #include "output/names.h"
 
 #include <assert.h>
-#include <limits.h>
 #include <stdalign.h>
-#include <stdio.h>
 
 static const struct mlt_rule *const rules[MLT_ALERTS] = {
 #define MLT_ALERT(constant, name, ...) &mlt_rule_##name,
@@ -88,32 +87,41 @@ static void describe_job(const struct mlt_summary *job,
     alert->rank = job->writer.rank;
 }
 
+/* What a message begins with. Of a job that is gone, only the name is left. */
+static const char *heading(const struct mlt_alert_set *set,
+                           const struct subject *subject,
+                           char path[MLT_FULL_PATH_SIZE]) {
+  if (subject->directory)
+    return subject->config->path;
+  if (!subject->job)
+    return set->run;
+  return mlt_config_full_path(subject->job->config,
+                              subject->job->alert_run_path, path);
+}
+
 static void send(struct mlt_alert_set *set, const struct mlt_output *output,
                  const struct subject *subject, enum mlt_alert_kind kind,
                  enum mlt_severity severity, const char *text) {
   choose_name(set, subject);
   set->open[kind] = (uint8_t)severity;
 
-  char line[PATH_MAX + sizeof(struct mlt_alert_text)],
-      message[MLT_ALERT_MESSAGE_SIZE];
-  snprintf(line, sizeof line, "%s: %s",
-           subject->directory ? subject->config->path : set->run, text);
-  struct mlt_alert alert = {
-      .kind = kind,
-      .severity = severity,
-      .instance = set->run,
-      .message = mlt_text_printable(message, sizeof message, mlt_str(line)),
-      .path = subject->directory ? "" : NULL,
-      .host = "",
-      .owner = -1,
-      .step = MLT_NO_STEP,
-      .job_id = "",
-      .container = "",
-      .reason = "",
-      .rank = -1,
-      .exit_code = -1};
+  struct mlt_alert alert = {.kind = kind,
+                            .severity = severity,
+                            .instance = set->run,
+                            .path = subject->directory ? "" : NULL,
+                            .host = "",
+                            .owner = -1,
+                            .step = MLT_NO_STEP,
+                            .job_id = "",
+                            .container = "",
+                            .reason = "",
+                            .rank = -1,
+                            .exit_code = -1};
   if (subject->job)
     describe_job(subject->job, &alert);
+  char path[MLT_FULL_PATH_SIZE], message[MLT_ALERT_MESSAGE_SIZE];
+  alert.message =
+      mlt_alert_line(message, heading(set, subject, path), text, &alert);
   if (output->alert)
     output->alert(output->context, &alert);
 }

@@ -56,6 +56,39 @@ static void say_place(const struct mlt_summary *job,
     mlt_say_line(out, stack->traceback);
 }
 
+static void say_sleep_limit(const struct mlt_check *check,
+                            struct mlt_alert_text *out) {
+  double limit_s = mlt_liveness_sleep_limit(check->job->liveness);
+  mlt_say(out, " (limit %s", MLT_DURATION(limit_s));
+  if (limit_s <= check->settings->idle_after_s)
+    mlt_say(out, ", set by IdleAfter)");
+  else
+    mlt_say(out, ", %g times its longest sleep)", check->settings->factor);
+}
+
+/* The limit is the largest of several, so the one that reaches it is its cause.
+ */
+static void say_silence_limit(const struct mlt_check *check,
+                              struct mlt_alert_text *out) {
+  const struct mlt_liveness *liveness = check->job->liveness;
+  const struct mlt_gaps *gaps = &liveness->gaps;
+  double factor = check->settings->factor;
+  double limit_s = mlt_liveness_timeout(liveness, check->settings);
+  mlt_say(out, " (limit %s", MLT_DURATION(limit_s));
+  if (limit_s <= check->settings->after_s)
+    mlt_say(out, ", set by After)");
+  else if (limit_s <= factor * mlt_gaps_longest_usual(gaps))
+    mlt_say(out, ", %g times its longest pause)", factor);
+  else if (limit_s <=
+           MLT_UNUSUAL_FACTOR * MLT_MAX(gaps->unusual[0], gaps->unusual[1]))
+    mlt_say(out, ", %g times an earlier stall)", MLT_UNUSUAL_FACTOR);
+  else if (liveness->phase != MLT_STEPPING &&
+           limit_s <= factor * liveness->first_wait_s)
+    mlt_say(out, ", %g times its start-up)", factor);
+  else
+    mlt_say(out, " while the job is new)");
+}
+
 static void describe(const struct mlt_check *check, enum mlt_severity severity,
                      struct mlt_alert_text *out) {
   const struct mlt_summary *job = check->job;
@@ -65,12 +98,12 @@ static void describe(const struct mlt_check *check, enum mlt_severity severity,
     return;
   }
   mlt_say(out, "no progress for %s", MLT_DURATION(job->silence_s));
-  if (mlt_liveness_has_overslept(liveness))
-    mlt_say(out, ", asleep for %s (limit %s)", MLT_DURATION(liveness->sleep_s),
-            MLT_DURATION(mlt_liveness_sleep_limit(liveness)));
-  else
-    mlt_say(out, " (limit %s)",
-            MLT_DURATION(mlt_liveness_timeout(liveness, check->settings)));
+  if (mlt_liveness_has_overslept(liveness)) {
+    mlt_say(out, ", asleep for %s", MLT_DURATION(liveness->sleep_s));
+    say_sleep_limit(check, out);
+  } else {
+    say_silence_limit(check, out);
+  }
   mlt_say_step(out, job->step);
   say_place(job, out);
 }
