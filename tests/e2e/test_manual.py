@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from daemons import DATA, SOURCE, block, copy_case, wait_for, watch
+from daemons import DATA, SOURCE, block, copy_case, free_port, wait_for, watch
 from listener import Listener
 from test_options import refusal
 
@@ -32,12 +32,17 @@ def listed_after(lead):
     return words_of(re.search(rf"{lead} (.*)\.", page("collectd-mltrain.5"))[1])
 
 
+def described_alerts():
+    return re.findall(r"^\\fB(\w+)\\fP \((?:WARN|FAIL)", page("collectd-mltrain.5"), re.M)
+
+
 def placeholders(source, series):
     """What each word in capitals may stand for in the series of `source`, a plugin and a run."""
     meanings = {"KIND": "|".join(listed_after("that the run has:")),
                 "CAUSE": "|".join(listed_after("CAUSE is")),
                 "LOW": r"[-\dpe]+|-?inf", "HIGH": r"[-\dpe]+|inf",
-                "TAG": ".+", "METRIC": ".+", "TYPE": ".+"}
+                "TAG": ".+", "METRIC": ".+", "TYPE": ".+", "USER": ".+", "ID": ".+",
+                "ALERT": "|".join(described_alerts())}
     if source.startswith(("mltrain_histogram-", "mltrain_sampler-")):
         # A job chooses these names. One is real if it has a maximum as well as a count.
         subjects = re.findall(rf"^{source}/gauge-(.*)_max$", "\n".join(series), re.M)
@@ -64,9 +69,11 @@ def test_every_option_is_described(tmp_path):
     wrong = "Unknown 1"
     blocks = [block("Alert", name, wrong) for name in alerts_taken(tmp_path)]
     blocks += [block("Sampler", name, wrong) for name in ("step", "own")]
-    errors = refusal(tmp_path, watch("runs", wrong, *blocks) + block("Sink", "s", wrong) + wrong)
+    blocks.append(block("Match", "job", wrong))
+    errors = refusal(tmp_path, watch("runs", wrong, *blocks) + block("Sink", "s", wrong)
+                     + block("Alertmanager", "http://127.0.0.1:1", wrong) + wrong)
     listings = re.findall(r"no such option in this <\w+>, which takes (.*)", errors)
-    assert len(listings) == len(blocks) + len(["Plugin", "Directory", "Sink"])
+    assert len(listings) == len(blocks) + len(["Plugin", "Directory", "Sink", "Alertmanager"])
     options = {option for listing in listings for option in words_of(listing)}
     assert {"Directory", "After", "MaxQueue", "Buckets", "MaxDebugBytes"} <= options
     assert options - set(re.findall(r"\\fB<?(\w+)", page("collectd-mltrain.5"))) == set()
@@ -75,8 +82,7 @@ def test_every_option_is_described(tmp_path):
 def test_every_alert_is_described(tmp_path):
     alerts = alerts_taken(tmp_path)
     assert "stall" in alerts
-    described = re.findall(r"^\\fB(\w+)\\fP \((?:WARN|FAIL)", page("collectd-mltrain.5"), re.M)
-    assert sorted(described) == sorted(alerts)
+    assert sorted(described_alerts()) == sorted(alerts)
 
 
 def test_an_invented_series_does_not_pass_for_described():
@@ -97,9 +103,10 @@ def test_every_series_of_the_recorded_runs_is_described(mltrain):
 def test_every_series_of_the_relay_is_described(collectd, runs):
     copy_case("debug-full-health", runs / "nan")
     with Listener() as listener:
-        daemon = collectd(f'Directory "{runs}"\n<Sink "a">\nAddress "{listener.address}"\n</Sink>')
-        wait_for(lambda: {"mltrain-sink-a/bool-reachable", "mltrain_traceback-nan/count-nonfinite"}
-                 <= daemon.series())
+        daemon = collectd(watch(runs) + block("Sink", "a", f'Address "{listener.address}"')
+                          + f'Alertmanager "http://127.0.0.1:{free_port()}"')
+        wait_for(lambda: {"mltrain-sink-a/bool-reachable", "mltrain-alertmanager-1/bool-reachable",
+                          "mltrain_traceback-nan/count-nonfinite"} <= daemon.series())
         assert undocumented(daemon.series()) == set()
 
 
@@ -119,10 +126,13 @@ def test_page_formats_without_warnings(name):
 
 
 @pytest.mark.parametrize("example", re.findall(r"^\.EX\n(<.*?)^\.EE", page("collectd-mltrain.5"),
-                                               re.M | re.S), ids=["directory", "sink"])
+                                               re.M | re.S),
+                         ids=["directory", "alertmanager", "sink"])
 def test_example_in_the_manual_loads(collectd, runs, example):
     for named, ours in (("/scratch/*/runs", runs), ("mlmon", pwd.getpwuid(os.getuid()).pw_name),
-                        ("debug.example.org", "127.0.0.1"), ("/etc/collectd/ca.pem", __file__)):
+                        ("debug.example.org:6064", f"127.0.0.1:{free_port()}"),
+                        ("alertmanager.example.org:9093", f"127.0.0.1:{free_port()}"),
+                        ("/etc/collectd/ca.pem", __file__)):
         example = example.replace(named, str(ours))
     daemon = collectd(f'Directory "{runs}"\n{example}')
     daemon.wait_polls()
