@@ -8,7 +8,8 @@ import time
 
 import pytest
 
-from daemons import BUILD, SOURCE, WebServer, fetch, free_port, wait_for
+from alertmanager import Alertmanager
+from daemons import BUILD, SOURCE, WebServer, fetch, free_port, wait_for, watch
 from events import EventFile
 from jobs import HuggingFace, RayTrial
 from listener import Listener
@@ -17,11 +18,15 @@ EXAMPLES = SOURCE / "contrib/examples"
 LOAD = f'PluginDir "{BUILD}/.libs"\nLoadPlugin mltrain\nPluginDir "/usr/lib/collectd"\n'
 
 
+def text_of(name):
+    return re.sub(r"(?m)^ *#.*\n", "", (EXAMPLES / f"{name}.conf").read_text())
+
+
 @pytest.fixture
 def example(runs, collectd):
-    """Starts collectd on an example, with parts of its text replaced."""
-    def start(name, changes=(), **options):
-        text = re.sub(r"(?m)^ *#.*\n", "", (EXAMPLES / f"{name}.conf").read_text())
+    """Starts collectd on some examples, with parts of their text replaced."""
+    def start(names, changes=(), **options):
+        text = "".join(map(text_of, names.split()))
         for old, new in dict(changes).items():
             assert old in text
             text = text.replace(old, str(new))
@@ -39,7 +44,7 @@ def server(name, port):
 
 def test_every_example_has_a_test():
     for path in EXAMPLES.glob("*.conf"):
-        assert f'example("{path.stem}"' in open(__file__).read()
+        assert re.search(rf'example\("[a-z -]*{path.stem}', open(__file__).read())
 
 
 def test_minimal(runs, example):
@@ -49,34 +54,40 @@ def test_minimal(runs, example):
 
 def test_graphite(runs, carbon, example):
     EventFile(runs / "job").log(1, loss=2)
-    example("graphite", {"graphite.example.org": "127.0.0.1", "2003": carbon.port})
+    example("minimal graphite", {"graphite.example.org": "127.0.0.1", "2003": carbon.port})
     wait_for(lambda: 2 in carbon.values("collectd.collector.mltrain_scalar.job.gauge.loss"))
 
 
 def test_influxdb(runs, influx, example):
     EventFile(runs / "job").log_many(range(5), time.time() - 60)
-    example("influxdb", server("influxdb", influx.collectd_port))
+    example("minimal influxdb", server("influxdb", influx.collectd_port)
+            | {'Directory "/srv/runs"': watch(runs, 'Points "all"')})
     wait_for(lambda: influx.values("mltrain_scalar_value", type_instance="loss") == [*range(5)])
 
 
 def test_prometheus(runs, example):
     EventFile(runs / "job").log(1, loss=2)
     port = free_port()
-    example("prometheus", {"9103": port}).wait_polls(1)
+    example("minimal prometheus", {"9103": port}).wait_polls(1)
     assert '{mltrain_scalar="job",type="loss",instance="collector"} 2 ' in fetch(port, "/metrics")
 
 
-def test_cluster(runs, influx, example):
+def test_cluster_and_a_node_that_goes_silent(runs, influx, example):
     port = free_port(socket.SOCK_DGRAM)
-    EventFile(runs / "job", host="node1").log(1, loss=2)
-    example("cluster-central", server("central", port) | server("influxdb", influx.collectd_port))
-    example("cluster-node", server("central", port), host="node1")
-    wait_for(lambda: 2 in influx.values("mltrain_scalar_value", host="node1", instance="job"))
+    EventFile(runs / "job", host="node7").log(1, loss=2)
+    central = example("cluster-central",
+                      server("central", port) | server("influxdb", influx.collectd_port))
+    node = example("cluster-node", server("central", port), host="node7", interval=0.5)
+    wait_for(lambda: 2 in influx.values("mltrain_scalar_value", host="node7", instance="job"))
+    query = re.search("SELECT .*runs_running'", (SOURCE / "docs/clusters.md").read_text())[0]
+    wait_for(lambda: [series["values"][0][1] for series in influx.query(query)] == [1], query)
+    node.kill()
+    central.wait_log("FAILURE.*node7/mltrain-runs/count-runs_running has not been updated")
 
 
 def test_relay(runs, example):
     with Listener() as vision, Listener() as speech:
-        daemon = example("relay", {"grpc://vision.example.org:6064": vision.address,
+        daemon = example("minimal relay", {"grpc://vision.example.org:6064": vision.address,
                                    "grpc://speech.example.org:6064": speech.address}, csv=True)
         for line, team in enumerate(["other", "vision", "speech"]):
             trial = RayTrial(runs / team / "job")
@@ -102,8 +113,8 @@ def test_thresholds_fire_and_a_run_that_ends_is_not_missed(order, runs, example)
     EventFile(runs / "slow").log_many(range(10), time.time() - 600, spacing=40)
     EventFile(runs / "quick").log_many(range(10), time.time() - 600, spacing=1)
     saver = HuggingFace(runs / "saver")
-    daemon = example("thresholds", {"WarningMax 7200": "WarningMax 0.001", **ORDERS[order]},
-                     after="Timeout 10")
+    daemon = example("minimal mltrain-thresholds",
+                     {"WarningMax 7200": "WarningMax 0.001", **ORDERS[order]}, after="Timeout 10")
     for step in (1, 2):
         saver.save(step, loss=1)
         daemon.wait_value("mltrain_checkpoint-saver/count-step", step)
@@ -130,14 +141,17 @@ THRESHOLD = """LoadPlugin threshold
 """
 
 
-def test_notifications(runs, public, example):
-    with WebServer() as hook:
-        daemon = example("notifications", {
-            "nobody": public.owner(),
+def webhook(hook, public):
+    return {"nobody": public.owner(),
             "https://chat.example.org/hooks/training":
                 f'{hook.url}" "--state={public}/state" "--log={public}/log',
-            "/usr/local/bin/notify-webhook": shutil.copy(EXAMPLES / "notify-webhook", public)},
-            after=THRESHOLD, environment={"no_proxy": "127.0.0.1"})
+            "/usr/local/bin/notify-webhook": shutil.copy(EXAMPLES / "notify-webhook", public)}
+
+
+def test_notifications(runs, public, example):
+    with WebServer() as hook:
+        daemon = example("minimal notifications", webhook(hook, public), after=THRESHOLD,
+                         environment={"no_proxy": "127.0.0.1"})
         daemon.command('PUTNOTIF plugin=df severity=failure time=1 message="not ours"')
         daemon.wait_polls(1)
         EventFile(runs / "cool").log(1, heat=1)
@@ -150,5 +164,30 @@ def test_notifications(runs, public, example):
             wait_for(lambda: len(hook.bodies) >= step, "the threshold's post")
     assert [(each["PluginInstance"], each["Severity"])
             for each in map(json.loads, hook.bodies[1:])] == [("hot", "WARNING"), ("hot", "OKAY")]
-    assert posted["text"] == 'WARNING on collector: job: "loss" is NaN at step 7'
+    assert posted["text"].startswith(f'WARNING on collector: {runs}/job: "loss" is NaN at step 7')
     assert (posted["TypeInstance"], posted["path"]) == ("nonfinite", f"{runs}/job")
+
+
+def test_all_of_a_node_together_tell_each_thing_once(tmp_path, runs, public, carbon, influx,
+                                                     example):
+    port = free_port()
+    with WebServer() as hook, Listener() as sink, Alertmanager(tmp_path / "am") as alertmanager:
+        # In the order in which collectd includes them.
+        daemon = example("alertmanager cluster-node graphite influxdb mltrain-thresholds minimal "
+                         "notifications prometheus relay", {
+                             "http://alertmanager.example.org:9093": alertmanager.url,
+                             "graphite.example.org": "127.0.0.1", '"2003"': f'"{carbon.port}"',
+                             **server("central", free_port(socket.SOCK_DGRAM)),
+                             **server("influxdb", influx.collectd_port), '"9103"': f'"{port}"',
+                             "grpc://vision.example.org:6064": sink.address,
+                             "grpc://speech.example.org:6064": sink.address,
+                             **webhook(hook, public)}, environment={"no_proxy": "127.0.0.1"})
+        daemon.wait_polls(1)
+        EventFile(runs / "job", host="collector").log(7, loss=math.nan, lr=2)
+        alertmanager.wait_alerts({"run": "job"})
+        wait_for(lambda: hook.bodies, "the webhook")
+        wait_for(lambda: 2 in carbon.values("collectd.collector.mltrain_scalar.job.gauge.lr"))
+        wait_for(lambda: 2 in influx.values("mltrain_scalar_value", instance="job"))
+        assert 'mltrain_scalar="job",type="lr"' in fetch(port, "/metrics")
+        daemon.wait_polls()
+        assert (len(daemon.alerts()), len(hook.bodies), daemon.instances()) == (1, 1, {"job"})

@@ -1,0 +1,122 @@
+"""The README's install and the cluster guide's recipes, taken from their own text."""
+import os
+import re
+import socket
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+
+from daemons import BUILD, SOURCE, TYPES_DB, Daemon, sanitizer_environment, wait_for, watch
+from events import EventFile
+from jobs import QUICK_STALL, RayTrial
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to make namespaces")
+
+
+def sample(page, words):
+    """The first indented block of a page that has these words."""
+    blocks = re.findall(r"(?m)(?:^    .*\n)+", (SOURCE / page).read_text())
+    return textwrap.dedent(next(block for block in blocks if words in block))
+
+
+class StockCollectd(Daemon):
+    """Logs to syslog as Debian's does. Its /dev is a directory of ours, with our own socket."""
+
+    def start(self):
+        ours = sample("README.md", "NotifyLevel").replace("/srv", str(self.directory))
+        (self.directory / "collectd.conf").write_text(
+            f'Hostname "node"\nBaseDir "{self.directory}"\nTypesDB "{TYPES_DB}"\nInterval 0.1\n'
+            "LoadPlugin syslog\n<Plugin syslog>\nLogLevel info\n</Plugin>\nLoadPlugin csv\n"
+            f'PluginDir "{BUILD}/.libs"\n{ours}')
+        environment = [f"{name}={value}" for name, value in sanitizer_environment().items()]
+        self.spawn(["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /dev && exec env "$@"',
+                    self.directory / "dev", *environment,
+                    "/usr/sbin/collectd", "-f", "-C", self.directory / "collectd.conf"])
+
+
+@needs_root
+def test_the_install_ends_with_an_alert_in_the_system_log(tmp_path, runs):
+    (tmp_path / "dev").mkdir()
+    (runs / "test").mkdir()
+    write = sample("README.md", "printf").splitlines()[1].replace("/srv", str(tmp_path))
+    wanted = sample("README.md", "is NaN at step 2").strip().replace("/srv", str(tmp_path))
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as syslog:
+        syslog.bind(str(tmp_path / "dev/log"))
+        syslog.settimeout(30)
+        with StockCollectd(tmp_path):
+            wait_for(lambda: list(tmp_path.glob("node/mltrain-runs")), "the first poll")
+            subprocess.run(write, shell=True, check=True)
+            while "Notification" not in (line := syslog.recv(4096).decode()):
+                pass
+    assert line.endswith(wanted)
+
+
+def test_the_cron_line_deletes_only_the_files_of_old_runs(tmp_path):
+    ages = {"mltrain_scalar-old": 40, "mltrain_scalar-new": 20, "cpu-0": 40}
+    for name, days in ages.items():
+        path = tmp_path / "node" / name / "gauge.rrd"
+        path.parent.mkdir(parents=True)
+        path.write_text("values")
+        os.utime(path, (0, time.time() - days * 86400))
+    command = sample("README.md", "@daily").removeprefix("@daily root ")
+    subprocess.run(command.replace("/var/lib/collectd/rrd", str(tmp_path)), shell=True, check=True)
+    assert sorted(os.listdir(tmp_path / "node")) == ["cpu-0", "mltrain_scalar-new"]
+
+
+def test_run_names(runs, collectd):
+    names = dict(re.findall(r"(?m)^\| `(\S+)` \| `(\S+___\w+)` \|",
+                            (SOURCE / "docs/clusters.md").read_text()))
+    assert len(names) == 3
+    for path in names:
+        EventFile(runs / path).log(1, loss=1)
+    daemon = collectd(watch(runs, sample("docs/clusters.md", "RunName")))
+    wait_for(lambda: len(daemon.instances()) == 3, "three runs")
+    assert daemon.instances() == set(names.values())
+
+
+def test_a_teams_own_limits(runs, collectd):
+    trials = [RayTrial(runs / path / "trial") for path in ("vision/sweep", "speech/sweep")]
+    for trial in trials:
+        trial.report(1, loss=1)
+        trial.set_status("RUNNING")
+    daemon = collectd(sample("docs/clusters.md", "<Match").replace("/srv/runs", str(runs)))
+    daemon.wait_polls()
+    for trial in trials:
+        trial.crash()
+        trial.set_status("ERROR")
+    daemon.wait_value("mltrain-runs/count-runs_failed", 2)
+    daemon.wait_polls()
+    assert [alert.run for alert in daemon.alerts()] == ["speech__sweep__trial"]
+
+
+POD = """
+import os, pathlib, socket, subprocess, sys
+from events import EventFile
+socket.sethostname("llm-0")
+subprocess.run(["mount", "--bind", sys.argv[1], sys.argv[2]], check=True)
+EventFile(pathlib.Path(sys.argv[2], "llm"), host="llm-0", pid=os.getpid()).log(900, loss=1)
+sys.stdin.read()
+"""
+
+
+@needs_root
+def test_a_kubernetes_node_takes_its_own_pods_job(tmp_path, runs, collectd):
+    (tmp_path / "volume").mkdir()
+    EventFile(runs / "elsewhere", host="llm-1", pid=1).log(1, loss=1)
+    example = (SOURCE / "contrib/examples/cluster-node.conf").read_text()
+    options = re.search(r"(?s)<Directory .*?>(.*)</Directory>", example)[1]
+    daemon = collectd(watch(runs, options, QUICK_STALL))
+    with subprocess.Popen(["unshare", "--pid", "--uts", "--mount-proc", "--kill-child",
+                           sys.executable, "-Bc", POD, runs, tmp_path / "volume"],
+                          stdin=subprocess.PIPE, cwd=Path(__file__).parent,
+                          env={"PATH": os.environ["PATH"], "HOSTNAME": "llm-0",
+                               "KUBERNETES_SERVICE_HOST": "127.0.0.1"}) as pod:
+        message = daemon.wait_alert("stall", "FAILURE").message
+        pid = Path(f"/proc/{pod.pid}/task/{pod.pid}/children").read_text().strip()
+    assert message.startswith(f"{runs}/llm: no progress")
+    assert f"at step 900; pid {pid} is alive [owner root, container llm-0, host " in message
+    assert daemon.instances() == {"llm"}
