@@ -8,7 +8,11 @@
 #define MLT_CHECKPOINTS_H
 #include "stats/steps.h"
 
-enum { MLT_SAVE_INTERVALS = 5 };
+enum {
+  MLT_SAVE_INTERVALS = 5,
+  /* Of one checkpoint, besides those that decide which is best. */
+  MLT_MAX_METRIC_SERIES = 64,
+};
 
 /* A file that tells of checkpoints. It starts as all zeros. */
 struct mlt_checkpoint_file {
@@ -65,6 +69,7 @@ struct mlt_checkpoints {
   struct mlt_metric_name *names;
   struct mlt_preference preference; /* from a list of them, not from one */
   bool rows_name_checkpoints, has_logged_limit, is_up_to_date, needs_reread;
+  bool has_logged_series;
   uint32_t reference_round;
   /* Those that want points, by row_step; and the first for the last step. */
   MLT_ARRAY(struct mlt_checkpoint *) index;

@@ -133,6 +133,34 @@ static void find_unfinished(struct mlt_checkpoints *set) {
       set->unfinished = newest = checkpoint;
 }
 
+/* Accepts NULL. */
+static bool
+has_metrics_without_series(const struct mlt_checkpoints *set,
+                           const struct mlt_checkpoint *checkpoint) {
+  if (!checkpoint)
+    return false;
+  const struct mlt_config *config = set->context->config;
+  struct mlt_metric_list metrics = mlt_checkpoint_metrics(set, checkpoint);
+  size_t count = 0;
+  for (size_t i = 0; i < metrics.len; i++)
+    if (mlt_config_selects_tag(config, metrics.at[i].name) &&
+        !mlt_metric_decides_best(config, metrics.at[i].name))
+      count++;
+  return count > MLT_MAX_METRIC_SERIES;
+}
+
+/* The command lists all the metrics, so only where series are sent is any lost.
+ */
+static void note_metrics_without_series(struct mlt_checkpoints *set) {
+  if (set->has_logged_series || !set->context->output->gauge)
+    return;
+  if (has_metrics_without_series(set, set->latest) ||
+      has_metrics_without_series(set, set->best))
+    mlt_drop(set->context, &set->has_logged_series, set->job_path,
+             "a checkpoint has more than 64 metrics; the rest get no series, "
+             "unless Tag selects fewer");
+}
+
 void mlt_checkpoints_update(struct mlt_checkpoints *set, int64_t job_step,
                             double job_step_time) {
   set->job_step = job_step;
@@ -143,6 +171,7 @@ void mlt_checkpoints_update(struct mlt_checkpoints *set, int64_t job_step,
   list_kept(set);
   find_unfinished(set);
   set->best = mlt_checkpoints_find_best(set);
+  note_metrics_without_series(set);
 }
 
 int64_t mlt_checkpoints_latest_row_step(const struct mlt_checkpoints *set) {

@@ -1,8 +1,17 @@
 #include "debugdump/dump.h"
 
+#include "reader/list.h"
 #include "reader/tfdebug/library.h"
 
 #include <math.h>
+
+/* Each graph has a table of its own, which can be larger than its ops. So the
+ * tables too come from the arena: they count against MaxDebugBytes, and are
+ * freed with it. Only entry_of adds to them. */
+#undef uthash_malloc
+#undef uthash_free
+#define uthash_malloc(size) mlt_arena_zeroed(arena, 1, size)
+#define uthash_free(pointer, size) ((void)0)
 
 enum {
   MAX_FILE_SETS = 1024,
@@ -46,6 +55,7 @@ static struct mlt_dump *dump_of(struct mlt_dumps *dumps,
   dump->bad_execution.time = dump->bad_trace.time = INFINITY;
   dump->tracing_began = NAN;
   LL_APPEND(dumps->list, dump);
+  dumps->count++;
   return dump;
 }
 
@@ -58,10 +68,7 @@ static struct mlt_file_set *set_of(struct mlt_dumps *dumps,
   HASH_FIND(hh, dumps->sets, record->file_set.at, record->file_set.len, entry);
   if (entry)
     return dumps->last_set = (struct mlt_file_set *)entry;
-  size_t count = 0;
-  for (const struct mlt_dump *dump = dumps->list; dump; dump = dump->next)
-    count++;
-  if (MLT_MAX(count, HASH_COUNT(dumps->sets)) >= MAX_FILE_SETS)
+  if (MLT_MAX(dumps->count, HASH_COUNT(dumps->sets)) >= MAX_FILE_SETS)
     return NULL;
   struct mlt_dump *dump =
       dump_of(dumps, record->type == MLT_DEBUG_RUN ? record->id : mlt_str(""));
@@ -108,8 +115,10 @@ static bool add_source(struct mlt_file_set *set,
   /* Frames name a file by its place, so one that is left out keeps it. */
   if (record->file_index < 0)
     set->has_gap = true;
-  if (!set->has_gap && !MLT_PUSH(set->files, ok ? file : NULL))
+  if (!set->has_gap && MLT_APPEND(arena, set->files) < 0)
     set->has_gap = true;
+  if (!set->has_gap && ok)
+    MLT_LAST(set->files) = file;
   return ok;
 }
 
@@ -258,6 +267,11 @@ static bool add_execution(struct mlt_dumps *dumps, struct mlt_dump *dump,
       ENTRY(dump, dump->op_types, record->op_type, struct mlt_dump_count);
   if (!type)
     return false;
+  if (dumps->context->output->gauge && type->count == 0 &&
+      HASH_COUNT(dump->op_types) > MLT_MAX_OP_TYPES)
+    mlt_drop(
+        dumps->context, &dumps->has_logged_op_types, dumps->path,
+        "a debugger dump has more than 64 op types; the rest get no series");
   type->count++;
   if (!dumps->context->config->wants_calls)
     return true;
@@ -420,18 +434,8 @@ struct mlt_dumps *mlt_dumps_create(struct mlt_context *context,
 void mlt_dumps_free(struct mlt_dumps *dumps) {
   if (!dumps)
     return;
-  MLT_EACH (set, dumps->sets)
-    free(((struct mlt_file_set *)set)->files.at);
-  HASH_CLEAR(hh, dumps->sets);
   struct mlt_dump *dump, *next;
   LL_FOREACH_SAFE (dumps->list, dump, next) {
-    MLT_EACH (graph, dump->graphs)
-      HASH_CLEAR(hh, ((struct mlt_dump_graph *)graph)->ops);
-    struct mlt_dump_entry **tables[] = {
-        &dump->files,   &dump->frames,   &dump->stacks,   &dump->graphs,
-        &dump->devices, &dump->op_types, &dump->functions};
-    for (size_t i = 0; i < MLT_LEN(tables); i++)
-      HASH_CLEAR(hh, *tables[i]);
     free(dump->calls.at);
     mlt_traceback_release(dump->origin);
     dumps->context->debug_bytes -= dump->counted_bytes;

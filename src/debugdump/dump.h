@@ -6,6 +6,8 @@
 #define MLT_DUMP_H
 #include "stats/sampler.h"
 
+enum { MLT_MAX_OP_TYPES = 64 }; /* that get a series */
+
 /* The start of everything that a dump looks up. The key is terminated. */
 struct mlt_dump_entry {
   UT_hash_handle hh;
@@ -102,12 +104,13 @@ struct mlt_dumps {
   const struct mlt_alert_settings *retracing;
 
   struct mlt_dump *list;
+  size_t count;
   struct mlt_dump_entry *sets;
   struct mlt_file_set *last_set;
   struct mlt_sampler *tracing;
   const struct mlt_dump_function *retraced; /* too often */
   double retraced_at;                       /* monotonic */
-  bool is_retracing_new, has_logged_limit;
+  bool is_retracing_new, has_logged_limit, has_logged_op_types;
   struct mlt_dump_health health;
 };
 
