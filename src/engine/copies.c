@@ -12,6 +12,8 @@ static bool supersedes(const struct mlt_file *file,
 
 const struct mlt_file *mlt_original_of(const struct mlt_file *copy) {
   const struct mlt_dir *dir = copy->dir;
+  if (!dir->has_original)
+    return NULL;
   for (size_t i = 0; i < dir->files.len; i++)
     if (supersedes(dir->files.at[i], copy))
       return dir->files.at[i];

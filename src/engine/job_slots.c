@@ -37,6 +37,7 @@ void mlt_slot_unload(struct mlt_engine *engine, struct mlt_job_slot *slot,
   slot->summary = NULL;
   slot->has_backlog = slot->has_undelivered = false;
   engine->loaded--;
+  mlt_dir_count_job(slot->dir, -1);
   mlt_slot_set_phase(slot, MLT_SLOT_UNLOADED);
 }
 

@@ -87,6 +87,7 @@ struct mlt_job_slot {
   struct mlt_turn reading, delivering;
   double visible_since; /* monotonic; -INFINITY if it was there at our start */
   bool has_backlog, has_undelivered, is_hidden, was_retired;
+  bool has_logged_reread;
   int error;
 
   struct mlt_known_process known_process;

@@ -96,13 +96,17 @@ static bool can_be_reread(const struct mlt_file_cursor *cursor) {
 
 /* If a checkpoint came after its step's points had passed, goes back to read
  * them again, and returns true. */
-static bool begin_reread(struct mlt_job_slot *slot) {
+static bool begin_reread(struct mlt_engine *engine, struct mlt_job_slot *slot) {
   if (!mlt_job_take_reread(slot->job))
     return false;
   uint64_t bytes = 0;
   for (size_t i = 0; i < slot->files.len; i++)
     if (can_be_reread(slot->files.at[i]))
       bytes += slot->files.at[i]->place.tail.offset;
+  if (bytes > MAX_REREAD_BYTES)
+    mlt_drop(&engine->context, &slot->has_logged_reread, slot->dir->path,
+             "a checkpoint came long after its step, and the job's files are "
+             "over 64 MiB; they are not read again for its metrics");
   if (bytes == 0 || bytes > MAX_REREAD_BYTES)
     return false;
   for (size_t i = 0; i < slot->files.len; i++) {
@@ -120,7 +124,8 @@ static bool begin_reread(struct mlt_job_slot *slot) {
 /* True if the job has more to read. */
 static bool read_slice(struct mlt_engine *engine, struct mlt_job_slot *slot,
                        int64_t *budget) {
-  while (slot->reading.next_file < slot->files.len || begin_reread(slot)) {
+  while (slot->reading.next_file < slot->files.len ||
+         begin_reread(engine, slot)) {
     struct mlt_file_cursor *cursor = slot->files.at[slot->reading.next_file];
     if (!cursor->is_dirty) {
       slot->reading.next_file++;

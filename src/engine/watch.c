@@ -114,15 +114,37 @@ static void retire_unread(struct mlt_engine *engine,
   slot->wants_search = true;
 }
 
+static bool has_only_empty_files(const struct mlt_job_slot *slot) {
+  for (size_t i = 0; i < slot->files.len; i++) {
+    const struct mlt_file *file = slot->files.at[i]->file;
+    if (file->file_stat.size || !mlt_reader_tails(file->reader))
+      return false;
+  }
+  return true;
+}
+
+/* Returns the limit that keeps the job from being loaded, or 0. */
+static int limit_in_the_way(const struct mlt_engine *engine,
+                            const struct mlt_job_slot *slot) {
+  size_t most = engine->context.config->max.runs;
+  if (2 * engine->loaded >= most && has_only_empty_files(slot))
+    return MLT_EEMPTY_RUNS;
+  if (engine->loaded >= most &&
+      !mlt_dir_has_share_for_job(&engine->tree, slot->dir))
+    return MLT_ERUNS;
+  return 0;
+}
+
 static void load(struct mlt_engine *engine, struct mlt_job_slot *slot) {
   struct mlt_context *context = &engine->context;
   if (slot->phase == MLT_SLOT_RETIRED) {
     slot->was_retired = true;
     mlt_slot_set_phase(slot, MLT_SLOT_UNLOADED);
   }
-  if (engine->loaded >= context->config->max.runs) {
-    mlt_set_error(context, slot->dir->path, &slot->error, -MLT_ERUNS);
-    mlt_tree_note_hidden(&engine->tree, slot->dir->path, MLT_ERUNS);
+  int limit = limit_in_the_way(engine, slot);
+  if (limit) {
+    mlt_set_error(context, slot->dir->path, &slot->error, -limit);
+    mlt_tree_note_hidden(&engine->tree, slot->dir->path, limit);
     return;
   }
   mlt_slot_end_search(engine, slot);
@@ -139,6 +161,7 @@ static void load(struct mlt_engine *engine, struct mlt_job_slot *slot) {
     return;
   }
   engine->loaded++;
+  mlt_dir_count_job(slot->dir, 1);
   slot->error = 0;
   slot->was_retired = false;
   mlt_slot_set_phase(slot, MLT_SLOT_LOADING);

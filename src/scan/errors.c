@@ -7,10 +7,16 @@
 static const char *describe(int error) {
   static const char *const limits[] = {
       "more entries than MaxEntries; the rest are not looked at",
-      "more files than MaxFiles; the rest are not read",
+      "more files than MaxFiles; the oldest are not read",
+      "more files than MaxFiles; the oldest checkpoints are not read",
       "it is MaxDepth deep; its directories are not entered",
       "more directories than MaxDirectories; some here are not entered",
-      "more live jobs than MaxRuns; this one is not read"};
+      "more live jobs than MaxRuns; this one is not read",
+      "half of MaxRuns is in use; this job is not read while its files are "
+      "empty"};
+  if (error == MLT_EUNMOUNTED)
+    return "it has become another, empty directory, as when a share is "
+           "unmounted";
   if (mlt_error_is_limit(error))
     return limits[error - MLT_EENTRIES];
   const char *text = strerrordesc_np(error);
@@ -41,10 +47,21 @@ void mlt_file_set_error(struct mlt_tree *tree, struct mlt_file *file,
   mlt_set_error(tree->context, file->path, &file->error, status);
 }
 
+static enum mlt_hidden_cause cause_of(int error) {
+  if (error == MLT_EDEPTH)
+    return MLT_HIDDEN_BY_DEPTH;
+  if (mlt_error_is_limit(error))
+    return MLT_HIDDEN_BY_LIMIT;
+  if (error == EACCES || error == EPERM)
+    return MLT_HIDDEN_BY_RIGHTS;
+  return MLT_HIDDEN_BY_ERROR;
+}
+
 void mlt_tree_note_hidden(struct mlt_tree *tree, const char *path, int error) {
   tree->hidden++;
-  if (tree->hidden > 1)
+  if (cause_of(error) <= tree->hidden_cause)
     return;
+  tree->hidden_cause = cause_of(error);
   char shown[128];
   snprintf(tree->hidden_example, sizeof tree->hidden_example, "\"%s\": %s",
            mlt_text_printable(shown, sizeof shown, mlt_str(mlt_shown(path))),

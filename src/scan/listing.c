@@ -74,19 +74,6 @@ static void refuse_type(struct lister *lister,
   leave(lister, listed->name, why);
 }
 
-static int compare_file_name(const void *name, const void *file) {
-  return strcmp(name, (*(struct mlt_file *const *)file)->name);
-}
-
-static const struct mlt_file *find_file(const struct mlt_dir *dir,
-                                        const char *name) {
-  if (!dir->files.len)
-    return NULL;
-  struct mlt_file **found = bsearch(name, dir->files.at, dir->files.len,
-                                    sizeof(void *), compare_file_name);
-  return found ? *found : NULL;
-}
-
 static void remember_declined(struct lister *lister, struct mlt_str name) {
   struct mlt_declined *declined = malloc(sizeof *declined + name.len + 1);
   if (!declined)
@@ -137,7 +124,7 @@ static struct mlt_choice choose(struct lister *lister,
   struct mlt_dir *dir = lister->dir;
   lister->why_left =
       dir->is_checkpoint ? "part of a checkpoint" : "no format that we read";
-  const struct mlt_file *file = find_file(dir, listed->name);
+  const struct mlt_file *file = mlt_dir_file(dir, listed->name);
   if (file && (file->file_stat.type == listed->type || !file->file_stat.type))
     return (struct mlt_choice){file->may_be_foreign ? MLT_MATCH_MAYBE
                                                     : MLT_MATCH_YES,
@@ -267,5 +254,6 @@ int64_t mlt_dir_list(struct mlt_tree *tree, struct mlt_dir *dir,
       return status;
   }
   forget_unlisted(&lister);
-  return (int64_t)lister.names.len;
+  status = mlt_listing_limit_files(tree, dir, listing);
+  return status < 0 ? status : (int64_t)lister.names.len;
 }

@@ -89,19 +89,10 @@ static bool keep_dir(struct merging *merging, void *node,
                                              (found->choice.reader != NULL);
 }
 
-/* The last tenth of MaxDirectories is not for a top-level directory that has
- * a tenth already, so that one user's data set hides nobody else's runs. */
-static bool has_room(const struct mlt_tree *tree, const struct mlt_dir *dir) {
-  size_t most = tree->context->config->max.directories;
-  while (dir->depth > 1)
-    dir = dir->parent;
-  bool is_greedy = dir->parent && dir->descendants >= most / 10;
-  return tree->directories < most - (is_greedy ? most / 10 : 0);
-}
-
 static void *create_dir(struct merging *merging,
                         const struct mlt_found *found) {
-  if (!has_room(merging->tree, merging->dir)) {
+  if (!mlt_dir_has_room_for_child(merging->tree, merging->dir,
+                                  merging->listing->children.len)) {
     merging->listing->limit = MLT_EDIRECTORIES;
     return NULL;
   }
@@ -138,7 +129,9 @@ static bool keep_file(struct merging *merging, void *node,
 
 static void *create_file(struct merging *merging,
                          const struct mlt_found *found) {
-  if (merging->file_count >= merging->tree->context->config->max.files) {
+  /* A whole listing is within MaxFiles. A partial one adds to what we had. */
+  if (merging->listing->is_partial &&
+      merging->file_count >= merging->tree->context->config->max.files) {
     merging->listing->limit = MLT_EFILES;
     return NULL;
   }
@@ -160,13 +153,15 @@ static void discard_file(struct merging *merging, void *node) {
 }
 
 static void note_contents(struct mlt_dir *dir) {
-  dir->is_run = dir->has_checkpoints = false;
+  dir->is_run = dir->has_checkpoints = dir->has_original = false;
   for (size_t i = 0; i < dir->files.len; i++) {
     const struct mlt_reader *reader = dir->files.at[i]->reader;
     if (mlt_reader_makes_run(reader))
       dir->is_run = true;
     if (reader->purpose == MLT_PURPOSE_CHECKPOINT)
       dir->has_checkpoints = true;
+    if (reader->supersedes)
+      dir->has_original = true;
     if (reader->scope == MLT_SCOPE_SHARED_HISTORY)
       dir->has_had_history = true;
   }

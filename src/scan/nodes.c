@@ -24,6 +24,7 @@ struct mlt_dir *mlt_dir_create(struct mlt_tree *tree, struct mlt_dir *parent,
   dir->is_top = dir->depth <= tree->pattern.len;
   dir->phase = (uint8_t)tree->directories++;
   dir->needs_listing = true;
+  dir->share = parent ? 0 : 1; /* a child learns its own in the walk */
   dir->was_hidden = parent && parent->was_hidden;
   for (struct mlt_dir *above = parent; above; above = above->parent)
     above->descendants++;
@@ -41,14 +42,17 @@ struct mlt_file *mlt_file_create(struct mlt_tree *tree, struct mlt_dir *dir,
   file->reader = choice.reader;
   file->order = choice.order;
   file->may_be_foreign = choice.match == MLT_MATCH_MAYBE;
-  if (tree->listener.file_added(tree->listener.self, file))
+  if (tree->listener.file_added(tree->listener.self, file)) {
+    tree->files++;
     return file;
+  }
   free(file);
   return NULL;
 }
 
 void mlt_file_free(struct mlt_tree *tree, struct mlt_file *file) {
   tree->listener.file_removed(tree->listener.self, file);
+  tree->files--;
   free(file);
 }
 
@@ -80,6 +84,18 @@ struct mlt_dir *mlt_dir_child(const struct mlt_dir *dir, const char *name) {
     return NULL;
   struct mlt_dir **found = bsearch(name, dir->children.at, dir->children.len,
                                    sizeof(void *), compare_name);
+  return found ? *found : NULL;
+}
+
+static int compare_file_name(const void *name, const void *file) {
+  return strcmp(name, (*(struct mlt_file *const *)file)->name);
+}
+
+struct mlt_file *mlt_dir_file(const struct mlt_dir *dir, const char *name) {
+  if (!dir->files.len)
+    return NULL;
+  struct mlt_file **found = bsearch(name, dir->files.at, dir->files.len,
+                                    sizeof(void *), compare_file_name);
   return found ? *found : NULL;
 }
 

@@ -20,6 +20,7 @@ struct mlt_dir *mlt_dir_create(struct mlt_tree *tree, struct mlt_dir *parent,
 /* With no name, the file has the directory's own path. */
 struct mlt_file *mlt_file_create(struct mlt_tree *tree, struct mlt_dir *dir,
                                  const char *name, struct mlt_choice choice);
+struct mlt_file *mlt_dir_file(const struct mlt_dir *dir, const char *name);
 void mlt_dir_free(struct mlt_tree *tree, struct mlt_dir *dir);
 void mlt_file_free(struct mlt_tree *tree, struct mlt_file *file);
 
@@ -47,6 +48,14 @@ struct mlt_listing {
   bool is_partial;
   int limit; /* that left something out, or 0 */
 };
+
+/* limits.c. `listed` counts all the children that the directory has on disk. */
+bool mlt_dir_has_room_for_child(const struct mlt_tree *tree,
+                                const struct mlt_dir *dir, size_t listed);
+/* Leaves the newest files of each format, up to MaxFiles in all. Returns 0 or a
+ * negative errno. */
+int mlt_listing_limit_files(struct mlt_tree *tree, const struct mlt_dir *dir,
+                            struct mlt_listing *listing);
 
 /* listing.c. Returns the number of entries, or a negative errno. */
 int64_t mlt_dir_list(struct mlt_tree *tree, struct mlt_dir *dir,

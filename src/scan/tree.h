@@ -40,6 +40,7 @@ struct mlt_dir {
   bool is_outside; /* a log with an absolute path, which is a job's output */
   bool is_run;     /* it has a file of metrics or of status */
   bool has_checkpoints;
+  bool has_original;    /* a file whose reader supersedes another */
   bool has_had_history; /* a file of MLT_SCOPE_SHARED_HISTORY */
   bool has_live_below;
   bool was_hidden; /* in the last scan, so what we find in it may be old */
@@ -50,7 +51,10 @@ struct mlt_dir {
   struct mlt_declined *declined;       /* names, by their content */
   struct mlt_file_stat file_stat;
   double changed; /* monotonic */
+  /* The root has 1, and each directory divides its own among its children. */
+  double share;
   uint32_t next_listing, descendants;
+  uint32_t jobs; /* that are loaded, here and below */
   uint16_t depth;
   uint8_t pace,
       phase; /* the phase spreads the polls at which idle ones are due */
@@ -72,6 +76,15 @@ struct mlt_tree_listener {
   void (*dir_removed)(void *self, struct mlt_dir *);
 };
 
+/* Why something cannot be watched, from the least grave to the most. */
+enum mlt_hidden_cause {
+  MLT_HIDDEN_BY_NOTHING,
+  MLT_HIDDEN_BY_DEPTH,
+  MLT_HIDDEN_BY_LIMIT,
+  MLT_HIDDEN_BY_RIGHTS,
+  MLT_HIDDEN_BY_ERROR,
+};
+
 struct mlt_tree {
   struct mlt_context *context;
   struct mlt_tree_listener listener;
@@ -83,6 +96,7 @@ struct mlt_tree {
   uint32_t poll; /* counts the scans */
   int root_error;
   size_t hidden; /* files and directories that we should see and cannot */
+  enum mlt_hidden_cause hidden_cause; /* the gravest, which the example has */
   char hidden_example[256];
   /* For whoever reads files, too. */
   struct mlt_arena *scratch;
@@ -91,9 +105,10 @@ struct mlt_tree {
   /* For this folder. */
   MLT_ARRAY(char *) pattern; /* the names from the first wildcard on */
   struct mlt_link_target *link_targets;
-  size_t directories;
-  double root_failed; /* monotonic */
-  bool had_root;
+  size_t directories, files;
+  double root_failed;     /* monotonic */
+  uint64_t root_identity; /* when it was last there */
+  bool had_root, had_files;
 };
 
 /* walk.c. Whatever mlt_tree_init returns, mlt_tree_clear is due. */
@@ -153,13 +168,22 @@ static inline struct mlt_dir *mlt_dir_above(const struct mlt_dir *dir) {
 /* What its name says of the process that writes it. */
 struct mlt_writer mlt_file_writer(const struct mlt_file *file);
 
-/* errors.c. Limits have errnos of their own. */
+/* limits.c. Whether a job here may be loaded, though MaxRuns is reached. */
+bool mlt_dir_has_share_for_job(const struct mlt_tree *tree,
+                               const struct mlt_dir *dir);
+/* `change` is 1 when its job is loaded, and -1 when that is unloaded. */
+void mlt_dir_count_job(struct mlt_dir *dir, int change);
+
+/* errors.c. Limits, and storage that is away, have errnos of their own. */
 enum {
+  MLT_EUNMOUNTED = 999,
   MLT_EENTRIES = 1000,
   MLT_EFILES,
+  MLT_ECHECKPOINTS, /* MaxFiles has left out only old checkpoints */
   MLT_EDEPTH,
   MLT_EDIRECTORIES,
-  MLT_ERUNS
+  MLT_ERUNS,
+  MLT_EEMPTY_RUNS
 };
 static inline bool mlt_error_is_limit(int error) {
   return error >= MLT_EENTRIES;

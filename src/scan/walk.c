@@ -8,6 +8,8 @@
 enum {
   SCRATCH_BYTES = 256 << 20, /* what one record may take once it is decoded */
   ENTRIES_PER_POLL = 20000,  /* a larger directory is listed less often */
+  CROWD = 4096,              /* see is_idle_in_crowd */
+  CROWD_IDLE_POLLS = 4,
 };
 /* A directory changed this recently may change again within one timestamp. */
 #define RACY_S 2.0
@@ -91,13 +93,24 @@ static bool is_idle(const struct mlt_tree *tree, const struct mlt_dir *dir) {
   return tree->context->now.mono - dir->changed >= MLT_IDLE_S;
 }
 
+/* A new data set may have 100,000 folders, which must not each cost a call in
+ * every poll for an hour. The shares of the leaves add up to 1, so no more than
+ * CROWD of them are outside a crowd. */
+static bool is_idle_in_crowd(const struct mlt_tree *tree,
+                             const struct mlt_dir *dir) {
+  const struct mlt_context *context = tree->context;
+  return dir->share * CROWD < 1 &&
+         context->now.mono - dir->changed >=
+             CROWD_IDLE_POLLS * context->config->interval_s;
+}
+
 static uint32_t stride_of(const struct mlt_tree *tree,
                           const struct mlt_dir *dir) {
   if (!dir->parent || dir->needs_listing || dir->has_live_below)
     return 1;
   if (dir->is_checkpoint || dir->pace == MLT_PACE_RETIRED)
     return MLT_RETIRED_STRIDE;
-  if (!is_idle(tree, dir))
+  if (!is_idle(tree, dir) && !is_idle_in_crowd(tree, dir))
     return 1;
   return dir->children.len ? MLT_SLOW_STRIDE : MLT_RETIRED_STRIDE;
 }
@@ -174,15 +187,27 @@ static bool refresh(struct mlt_tree *tree, struct mlt_dir *dir) {
   return settle(tree, dir, status);
 }
 
+/* Old checkpoints hide no run. A tree that is too deep stays so for good: once
+ * it has rested for RetireAfter, it is left like a job that has. */
+static bool may_hide_runs(const struct mlt_tree *tree,
+                          const struct mlt_dir *dir) {
+  const struct mlt_context *context = tree->context;
+  double retire_after_s = context->config->retire_after_s;
+  if (dir->error == MLT_EDEPTH && retire_after_s)
+    return context->now.mono - dir->changed <= retire_after_s;
+  return dir->error && dir->error != MLT_ECHECKPOINTS;
+}
+
 static void walk(struct mlt_tree *tree, struct mlt_dir *dir) {
   bool is_due = !dir->is_log && mlt_dir_is_due(tree, dir, stride_of(tree, dir));
   if (is_due && (!mlt_proceed(tree->context) || !refresh(tree, dir)))
     return;
-  if (dir->error)
+  if (may_hide_runs(tree, dir))
     mlt_tree_note_hidden(tree, dir->path, dir->error);
-  dir->was_hidden = dir->error != 0;
+  dir->was_hidden = dir->error && dir->error != MLT_ECHECKPOINTS;
   dir->has_live_below = dir->pace == MLT_PACE_LIVE;
   for (size_t i = 0; i < dir->children.len; i++) {
+    dir->children.at[i]->share = dir->share / (double)dir->children.len;
     walk(tree, dir->children.at[i]);
     if (dir->children.at[i]->has_live_below)
       dir->has_live_below = true;
@@ -202,17 +227,40 @@ static void on_root_error(struct mlt_tree *tree, int status) {
   if (status != -ENOENT || tree->had_root)
     mlt_tree_note_hidden(tree, tree->root_path, -status);
   /* One failed scan forgets nothing, but a deleted tree is let go at last. */
-  if (status == -ENOENT &&
+  if ((status == -ENOENT || status == -MLT_EUNMOUNTED) &&
       context->now.mono - tree->root_failed > context->config->patience_s) {
     mlt_dir_free(tree, tree->top);
     tree->top = NULL;
   }
 }
 
+static int ignore_entry(void *context, const char *name,
+                        enum mlt_file_type type) {
+  (void)context, (void)name, (void)type;
+  return 0;
+}
+
+/* A share that is unmounted leaves its mount point, which is another directory
+ * and empty. A user who deletes the last run leaves the same directory. */
+static int check_mounted(struct mlt_tree *tree) {
+  struct mlt_file_stat file_stat;
+  int status = mlt_root_stat(&tree->root, "", &file_stat);
+  if (status < 0)
+    return status;
+  if (tree->had_files && file_stat.identity != tree->root_identity &&
+      mlt_root_list(&tree->root, "", 0, ignore_entry, NULL) == 0)
+    return -MLT_EUNMOUNTED;
+  tree->root_identity = file_stat.identity;
+  return 0;
+}
+
 bool mlt_tree_scan(struct mlt_tree *tree) {
   tree->poll++;
   tree->hidden = 0;
+  tree->hidden_cause = MLT_HIDDEN_BY_NOTHING;
   int status = mlt_root_open(&tree->root, tree->root_path);
+  if (status == 0)
+    status = check_mounted(tree);
   if (status == 0 && !tree->top) {
     tree->top = mlt_dir_create(tree, NULL, "");
     if (!tree->top)
@@ -225,5 +273,6 @@ bool mlt_tree_scan(struct mlt_tree *tree) {
   mlt_set_error(tree->context, NULL, &tree->root_error, 0);
   tree->had_root = true;
   walk(tree, tree->top);
+  tree->had_files = tree->files > 0;
   return true;
 }

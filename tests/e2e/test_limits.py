@@ -267,3 +267,63 @@ def test_many_damaged_files_do_not_flood_the_log(collectd, runs):
     daemon.wait_log("too many messages in one poll")
     daemon.stop()
     assert daemon.log().count("bad length") == 100
+
+
+def debug_event(number, *fields):
+    return record(field(1, 1.0) + field(number, b"".join(fields)))
+
+
+def test_ops_that_each_have_a_graph_stay_within_max_debug_bytes(collectd, runs):
+    daemon = collectd(watch(runs, f"MaxDebugBytes {8 * MB}"), interval=0.2)
+    daemon.wait_value("mltrain-runs/count-drops", 0)
+    before = memory_bytes(daemon, "VmHWM")
+    (runs / "a").mkdir()
+    (runs / "a/tfdbg_events.1.trainer-01.graphs").write_bytes(b"".join(
+        debug_event(7, field(2, "add"), field(4, f"{n:x}")) for n in range(40_000)))
+    daemon.wait_value("mltrain_debug-a/count-ops", 40_000)
+    daemon.wait_log("MaxDebugBytes")
+    assert is_sanitized() or memory_bytes(daemon, "VmHWM") - before < 12 * MB
+
+
+@pytest.mark.parametrize("count, complaints", [(64, 0), (70, 1)])
+def test_op_types_that_get_no_series_are_told_of(runs, count, complaints):
+    (runs / "tfdbg_events.1.trainer-01.execution").write_bytes(
+        b"".join(debug_event(9, field(1, f"Op{n}")) for n in range(count)) * 2)
+    done = capped("values", runs)
+    assert done.stdout.count("/count-op_Op") == 64
+    assert done.stderr.count("more than 64 op types") == complaints
+    assert f"count-drops interval=10 N:{count - 64}\n" in done.stdout
+
+
+def save_state(checkpoint, rows):
+    checkpoint.mkdir(parents=True)
+    (checkpoint / "trainer_state.json").write_text(json.dumps(
+        {"global_step": rows[-1]["step"], "log_history": rows}, separators=(",", ":")))
+
+
+@pytest.mark.parametrize("count, complaints", [(64, 0), (70, 1)])
+def test_checkpoint_metrics_that_get_no_series_are_told_of(runs, count, complaints):
+    save_state(runs / "checkpoint-1", [{"step": 1, **{f"score{n}": n for n in range(count)}}])
+    done = capped("values", runs)
+    assert done.stdout.count("/gauge-latest_score") == 64
+    assert done.stderr.count("more than 64 metrics") == complaints
+    assert f"count-drops interval=10 N:{complaints}\n" in done.stdout
+
+
+def test_a_compact_trainer_state_of_40_mb_is_read(runs):
+    save_state(runs / "a/checkpoint-1000000",
+               [{"loss": 0.5, "epoch": 1, "lr": 1, "step": n + 1} for n in range(10**6)])
+    done = capped("values", runs, megabytes=1024)
+    assert "mltrain_run-a/count-step interval=10 N:1000000\n" in done.stdout and not done.stderr
+
+
+def test_a_late_checkpoint_of_a_large_run_says_that_it_has_no_metrics(collectd, runs):
+    log = Log(runs / "a", steps=range(1, 100))
+    append_sparse(log, field(1, 1.0) + b"\x22" + varint(100 * MB), 100 * MB,
+                  bytes.fromhex("c8e862be"))
+    daemon = collectd(watch(runs), interval=0.2)
+    daemon.wait_value("mltrain_run-a/count-step", 99)
+    (runs / "a/checkpoints").mkdir()
+    (runs / "a/checkpoints/epoch=0-step=5.ckpt").write_bytes(b"PK\3\4")
+    daemon.wait_log("they are not read again for its metrics")
+    daemon.wait_value("mltrain-runs/count-drops", 1)

@@ -1,0 +1,133 @@
+/* Decides what gives way when a limit is reached. */
+#include "scan/private.h"
+
+#include <errno.h>
+
+/* MaxDirectories and MaxRuns each have a reserve of one tenth. Every directory
+ * has its share of that, which nothing beside it can use up. So one user's data
+ * set or sweep hides nobody else's runs, however deep the users' folders lie.
+ */
+enum { RESERVE_DIVISOR = 10 };
+
+bool mlt_dir_has_room_for_child(const struct mlt_tree *tree,
+                                const struct mlt_dir *dir, size_t listed) {
+  size_t most = tree->context->config->max.directories;
+  size_t reserve = most / RESERVE_DIVISOR;
+  if (tree->directories >= most)
+    return false;
+  if (tree->directories < most - reserve || !dir->parent)
+    return true;
+  if (dir->has_live_below && dir->descendants < reserve)
+    return true;
+  if (dir->share * (double)reserve >= (double)listed)
+    return true;
+  for (; dir; dir = dir->parent)
+    if (dir->descendants + 1 <= dir->share * (double)reserve)
+      return true;
+  return false;
+}
+
+bool mlt_dir_has_share_for_job(const struct mlt_tree *tree,
+                               const struct mlt_dir *dir) {
+  size_t reserve = tree->context->config->max.runs / RESERVE_DIVISOR;
+  if (tree->top->jobs >= tree->context->config->max.runs + reserve)
+    return false;
+  for (; dir; dir = dir->parent)
+    if (dir->jobs + 1 <= dir->share * (double)reserve)
+      return true;
+  return false;
+}
+
+void mlt_dir_count_job(struct mlt_dir *dir, int change) {
+  for (; dir; dir = dir->parent)
+    dir->jobs += (uint32_t)change;
+}
+
+/* A file that competes for a place under MaxFiles. */
+struct candidate {
+  struct mlt_found found;
+  double modified;
+  size_t newer; /* files of its format */
+};
+
+static double modified_of(struct mlt_tree *tree, const struct mlt_dir *dir,
+                          const char *name) {
+  const struct mlt_file *file = mlt_dir_file(dir, name);
+  if (file && file->file_stat.type)
+    return file->file_stat.modified;
+  char path[PATH_MAX];
+  struct mlt_file_stat file_stat;
+  if (!mlt_path_join(path, mlt_str(dir->path), name) ||
+      mlt_root_stat(&tree->root, path, &file_stat) < 0)
+    return 0;
+  return file_stat.modified;
+}
+
+static int by_format_then_newest(const void *a, const void *b) {
+  const struct candidate *x = a, *y = b;
+  if (x->found.choice.order != y->found.choice.order)
+    return MLT_ORDER(x->found.choice.order, y->found.choice.order);
+  if (x->modified != y->modified)
+    return MLT_ORDER(y->modified, x->modified);
+  return strverscmp(y->found.name, x->found.name);
+}
+
+static bool is_checkpoint(const struct candidate *candidate) {
+  const struct mlt_reader *reader = candidate->found.choice.reader;
+  return reader->purpose == MLT_PURPOSE_CHECKPOINT ||
+         reader->framing == MLT_FRAMING_NONE;
+}
+
+/* The formats take turns, so that a flood of one pushes out no other. */
+static int by_usefulness(const void *a, const void *b) {
+  const struct candidate *x = a, *y = b;
+  if (x->newer != y->newer)
+    return MLT_ORDER(x->newer, y->newer);
+  if (is_checkpoint(x) != is_checkpoint(y))
+    return MLT_ORDER(is_checkpoint(x), is_checkpoint(y));
+  return MLT_ORDER(x->found.choice.order, y->found.choice.order);
+}
+
+static void sort_by_usefulness(struct candidate *candidates, size_t count) {
+  qsort(candidates, count, sizeof *candidates, by_format_then_newest);
+  for (size_t i = 1; i < count; i++)
+    if (candidates[i].found.choice.order ==
+        candidates[i - 1].found.choice.order)
+      candidates[i].newer = candidates[i - 1].newer + 1;
+  qsort(candidates, count, sizeof *candidates, by_usefulness);
+}
+
+static int by_name(const void *a, const void *b) {
+  return strcmp(((const struct mlt_found *)a)->name,
+                ((const struct mlt_found *)b)->name);
+}
+
+int mlt_listing_limit_files(struct mlt_tree *tree, const struct mlt_dir *dir,
+                            struct mlt_listing *listing) {
+  mlt_found_list *files = &listing->files;
+  size_t count = files->len, most = tree->context->config->max.files;
+  if (count <= most)
+    return 0;
+  struct candidate *candidates =
+      mlt_arena_zeroed(tree->scratch, count, sizeof *candidates);
+  if (!candidates)
+    return -ENOMEM;
+  for (size_t i = 0; i < count; i++) {
+    if (!mlt_proceed(tree->context))
+      return -EINTR;
+    candidates[i].found = files->at[i];
+    candidates[i].modified = modified_of(tree, dir, files->at[i].name);
+  }
+  sort_by_usefulness(candidates, count);
+
+  for (size_t i = 0; i < most; i++)
+    files->at[i] = candidates[i].found;
+  files->len = most;
+  MLT_SORT(*files, by_name);
+  if (!listing->limit)
+    listing->limit = MLT_ECHECKPOINTS;
+  for (size_t i = most; i < count; i++)
+    if (!is_checkpoint(&candidates[i]))
+      listing->limit = MLT_EFILES;
+  return 0;
+}
