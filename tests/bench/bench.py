@@ -1,6 +1,6 @@
 """Prints the tables of docs/performance.md. Every ratio is of CPU times taken in this run.
 
-usage: bench.py [events] [scale] [results] [debug] [network]
+usage: bench.py [events] [scale] [limits] [results] [debug] [network]
 """
 import contextlib
 import json
@@ -15,6 +15,7 @@ import tempfile
 from pathlib import Path
 
 import measure
+from limits import LIMITS
 from measure import daemons
 
 MLTRAIN = daemons.BUILD / "mltrain"
@@ -110,6 +111,19 @@ def scale(scratch):
         growth(what, *costs)
 
 
+def limits(scratch):
+    """Where the cost is in proportion to the input, it grows ten times at most."""
+    table("limit", "a tenth", "all", "CPU grows", "memory grows")
+    for what, write, count in LIMITS:
+        costs = []
+        for part in count // 10, count:
+            (scratch / "runs").mkdir()
+            write(scratch / "runs", part)
+            costs.append(ours(scratch / "runs"))
+            shutil.rmtree(scratch / "runs")
+        growth(f"{what}: {count:,}", *costs)
+
+
 def write_results(trial, count):
     """Rows like those of a recorded trial, with new values, and a checkpoint every hundred."""
     recorded = next((daemons.DATA / "ray-2.54-tune-class").glob("*_00000_*/result.json"))
@@ -179,7 +193,7 @@ def network(scratch):
 
 
 def main():
-    parts = {part.__name__: part for part in (events, scale, results, debug, network)}
+    parts = {part.__name__: part for part in (events, scale, limits, results, debug, network)}
     if set(sys.argv[1:]) - parts.keys():
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:
