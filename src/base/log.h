@@ -3,7 +3,6 @@
 #define MLT_LOG_H
 
 enum mlt_level {
-  MLT_ERROR = 3,
   MLT_WARNING = 4, /* something was lost, or cannot be seen */
   MLT_NOTICE = 5,  /* a condition ended */
   MLT_INFO = 6,    /* a file was left alone, and that is probably right */

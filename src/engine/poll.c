@@ -163,6 +163,23 @@ bool mlt_engine_next_values(struct mlt_engine *engine) {
   return engine->is_reporting;
 }
 
+void mlt_engine_note_alerts(struct mlt_engine *engine,
+                            struct mlt_alert_series *series) {
+  mlt_alert_series_recount(series);
+  MLT_EACH_SLOT (slot, engine)
+    if (!mlt_alert_series_note(series, &slot->alerts))
+      mlt_lacks_memory(&engine->context, NULL);
+  MLT_EACH (job, engine->restored_jobs)
+    if (!mlt_alert_series_note(series, &job->alerts))
+      mlt_lacks_memory(&engine->context, NULL);
+}
+
+void mlt_engine_report_alerts(struct mlt_engine *engine,
+                              struct mlt_alert_series *series) {
+  mlt_engine_note_alerts(engine, series);
+  mlt_alert_series_report(series, &engine->context);
+}
+
 void mlt_engine_report(struct mlt_engine *engine) {
   while (mlt_engine_check(engine))
     continue;

@@ -1,6 +1,7 @@
 /* What collectd calls. The order of its shutdown shapes ours: it frees the read
  * callbacks' data while its write threads still run, so workers stop and drain
  * there; sinks and the state file follow in the shutdown callback. */
+#include "plugin/taps.h"
 #include "plugin/watcher.h"
 
 #include <math.h>
@@ -40,23 +41,6 @@ static void stop_watcher(void *watcher) {
     abandon(watcher);
 }
 
-static int on_written(const data_set_t *set, const value_list_t *list,
-                      user_data_t *data) {
-  (void)set;
-  mlt_pacer_note(data->data, list, true);
-  return 0;
-}
-
-static int on_cached(cache_event_t *event, user_data_t *data) {
-  if (event->type == CE_VALUE_EXPIRED)
-    return 0;
-  /* For a new series, this asks to hear of its updates. */
-  event->ret =
-      strncmp(event->value_list->plugin, MLT_PLUGIN, strlen(MLT_PLUGIN)) == 0;
-  mlt_pacer_note(data->data, event->value_list, false);
-  return 0;
-}
-
 /* A run that ends takes its series along. This keeps the threshold plugin, if
  * it is configured after we are loaded, from calling each one a failure. It
  * would also keep the news from plugins that need it to forget a series. */
@@ -91,16 +75,13 @@ static int on_init(void) {
             "no Directory is configured, so there is nothing to watch");
     return 0;
   }
+  mlt_taps_register_first();
   if (mlt_options_complete(&options) != 0 ||
       !mlt_services_start(&services, &options)) {
     MLT_LOG(LOG_ERR, "cannot start: no memory or no thread");
     return 0; /* the other plugins can do without us */
   }
-  /* Registered last, so it hears of a value after the writers have had it. */
-  plugin_register_write(MLT_PLUGIN, on_written,
-                        &(user_data_t){services.pacer, NULL});
-  plugin_register_cache_event(MLT_PLUGIN, on_cached,
-                              &(user_data_t){services.pacer, NULL});
+  mlt_taps_register_last(services.pacer);
   if (options.sinks.len)
     plugin_register_complex_read(MLT_PLUGIN, MLT_PLUGIN "/sinks", on_read_sinks,
                                  0, &(user_data_t){services.sinks, NULL});

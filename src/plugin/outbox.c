@@ -8,7 +8,7 @@ enum { MAX_TRACEBACKS = 4096, KEPT_GAUGES = 1024 };
 struct mlt_waiting_gauge {
   const char *plugin, *type; /* constants */
   char instance[MLT_NAME_SIZE], type_instance[MLT_NAME_SIZE];
-  double value;
+  double value, interval_s;
 };
 
 struct mlt_waiting_traceback {
@@ -18,13 +18,14 @@ struct mlt_waiting_traceback {
 };
 
 bool mlt_outbox_add_gauge(struct mlt_outbox *outbox,
-                          const struct mlt_gauge *gauge) {
+                          const struct mlt_gauge *gauge, double interval_s) {
   if (!MLT_RESERVE(outbox->gauges, 1))
     return false;
   struct mlt_waiting_gauge *waiting = &outbox->gauges.at[outbox->gauges.len++];
   waiting->plugin = gauge->plugin;
   waiting->type = gauge->type;
   waiting->value = gauge->value;
+  waiting->interval_s = interval_s;
   mlt_str_copy(waiting->instance, MLT_NAME_SIZE, mlt_str(gauge->instance));
   mlt_str_copy(waiting->type_instance, MLT_NAME_SIZE,
                mlt_str(gauge->type_instance));
@@ -66,7 +67,7 @@ void mlt_outbox_send(struct mlt_outbox *outbox, struct mlt_pacer *pacer,
     struct mlt_gauge gauge = {waiting->plugin, waiting->instance,
                               waiting->type,   waiting->type_instance,
                               waiting->value,  NAN};
-    if (!mlt_pacer_send(pacer, sender, &gauge, NULL))
+    if (!mlt_pacer_send_for(pacer, sender, &gauge, waiting->interval_s))
       return;
   }
   outbox->sent = outbox->gauges.len = 0;

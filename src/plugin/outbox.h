@@ -13,9 +13,10 @@ struct mlt_outbox {
   size_t traceback_count;
 };
 
-/* These return false if it is left out, at a limit or for lack of memory. */
+/* These return false if it is left out, at a limit or for lack of memory.
+ * `interval_s` tells collectd when to expect the series' next value. */
 bool mlt_outbox_add_gauge(struct mlt_outbox *outbox,
-                          const struct mlt_gauge *gauge);
+                          const struct mlt_gauge *gauge, double interval_s);
 bool mlt_outbox_add_traceback(struct mlt_outbox *outbox, const char *job,
                               struct mlt_traceback *traceback);
 

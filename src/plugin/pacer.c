@@ -1,12 +1,14 @@
 #include "plugin/pacer.h"
 
+#include <collectd/core/daemon/utils_cache.h>
 #include <math.h>
 
 enum {
   SLOTS = 1 << 16,
-  WINDOW = 2048,      /* values in the queue: about 1.5 MB */
-  WATCHED_EVERY = 64, /* of values whose order does not matter */
-  BURST = 500,        /* values that a default socket buffer takes at once */
+  LARGEST_WINDOW = 2048, /* values in the queue: about 1.5 MB */
+  SMALLEST_WINDOW = 8,
+  WATCHED_PER_WINDOW = 32, /* of values whose order does not matter */
+  BURST = 500, /* values that a default socket buffer takes at once */
 };
 #define GRACE_S 0.05
 #define LONG_GRACE_S 3.0
@@ -24,7 +26,7 @@ struct slot {
   uint64_t number;
   double sent;
   uint8_t stage, last_stage;
-  bool was_cached, was_written, was_stopped;
+  bool is_ordered, was_cached, was_written, was_stopped;
 };
 
 struct mlt_pacer {
@@ -32,7 +34,8 @@ struct mlt_pacer {
   pthread_cond_t moved;
   /* Values are numbered from 1. The queue is first in, first out, so seeing
    * one come out tells that all before it have. */
-  uint64_t sent, drained, last_ordered, probes;
+  uint64_t sent, drained, last_ordered, last_watched, last_probe, probes;
+  uint64_t window; /* the most values that we have in the queue */
   double next_turn;
   double stuck_since, probe_delay_s; /* 0 while the queue moves */
   unsigned waiters;
@@ -43,11 +46,30 @@ struct mlt_pacer {
   _Atomic(struct slot *) by_content[SLOTS];
 };
 
+/* With a limit set, collectd drops any plugin's values at random once its queue
+ * passes the low mark. We take half of that, and leave half to the others. */
+static uint64_t choose_window(void) {
+  long high = global_option_get_long("WriteQueueLimitHigh", 0);
+  if (high <= 0)
+    return LARGEST_WINDOW;
+  long low = global_option_get_long("WriteQueueLimitLow", -1);
+  low = low < 0 ? high / 2 : MLT_MIN(low, high);
+  if (low / 2 >= SMALLEST_WINDOW)
+    return (uint64_t)MLT_MIN(low / 2, LARGEST_WINDOW);
+  MLT_LOG(LOG_WARNING,
+          "collectd drops values once %ld are in its queue, and the plugin "
+          "cannot stay under that; set WriteQueueLimitLow and "
+          "WriteQueueLimitHigh to %d or more",
+          low, 2 * SMALLEST_WINDOW);
+  return SMALLEST_WINDOW;
+}
+
 struct mlt_pacer *mlt_pacer_create(void) {
   struct mlt_pacer *pacer = calloc(1, sizeof *pacer);
   if (pacer) {
     pthread_mutex_init(&pacer->lock, NULL);
     mlt_cond_init(&pacer->moved);
+    pacer->window = choose_window();
   }
   return pacer;
 }
@@ -78,6 +100,13 @@ static bool holds(struct slot *slot, const value_list_t *list) {
          atomic_load_explicit(&slot->time, memory_order_relaxed) == list->time;
 }
 
+/* Under the lock: the value with this number has left the queue. */
+static void note_drained(struct mlt_pacer *pacer, uint64_t number) {
+  pacer->drained = MLT_MAX(pacer->drained, number);
+  pacer->stuck_since = 0;
+  pacer->is_deaf = false;
+}
+
 void mlt_pacer_note(struct mlt_pacer *pacer, const value_list_t *list,
                     bool is_written) {
   bool is_ours = strncmp(list->plugin, MLT_PLUGIN, strlen(MLT_PLUGIN)) == 0;
@@ -91,9 +120,7 @@ void mlt_pacer_note(struct mlt_pacer *pacer, const value_list_t *list,
     slot->was_cached = true;
     if (is_written)
       slot->was_written = true;
-    pacer->drained = MLT_MAX(pacer->drained, slot->number);
-    pacer->stuck_since = 0;
-    pacer->is_deaf = false;
+    note_drained(pacer, slot->number);
     if (pacer->waiters && slot->stage == slot->last_stage)
       pthread_cond_broadcast(&pacer->moved);
   }
@@ -107,7 +134,7 @@ static void dispatch(struct mlt_pacer *pacer, value_list_t *list,
   pacer->sent++;
   if (slot) {
     slot->time = list->time;
-    slot->number = pacer->sent;
+    slot->number = pacer->last_watched = pacer->sent;
     slot->sent = mlt_mono();
     slot->stage = QUEUED;
     *content_of(pacer, list) = slot;
@@ -124,9 +151,29 @@ static void probe(struct mlt_pacer *pacer) {
                        .interval = TIME_T_TO_CDTIME_T_STATIC(86400)};
   mlt_fill_names(&list, MLT_PLUGIN, "queue", "count", "probes");
   dispatch(pacer, &list, slot_of(pacer, &list));
+  pacer->last_probe = pacer->sent;
+}
+
+/* For when a chain routes values past our write callback, and we may not listen
+ * to the cache either. */
+static bool is_last_probe_cached(const struct mlt_pacer *pacer) {
+  char name[2 * DATA_MAX_NAME_LEN];
+  ssnprintf(name, sizeof name, "%s/" MLT_PLUGIN "-queue/count-probes",
+            hostname_g);
+  value_t *values;
+  size_t count;
+  if (uc_get_value_by_name(name, &values, &count) != 0)
+    return false;
+  bool is_last = values[0].gauge == (double)pacer->probes;
+  free(values);
+  return is_last;
 }
 
 static void wait_a_little(struct mlt_pacer *pacer, double deadline) {
+  if (pacer->drained < pacer->last_probe && is_last_probe_cached(pacer)) {
+    note_drained(pacer, pacer->last_probe);
+    return;
+  }
   double now = mlt_mono();
   if (!pacer->stuck_since) {
     pacer->stuck_since = now;
@@ -187,13 +234,13 @@ static bool wait_for_turn(struct mlt_pacer *pacer, struct mlt_sender *sender) {
 
 static bool wait_for_room(struct mlt_pacer *pacer, struct mlt_sender *sender,
                           struct slot *slot) {
-  uint64_t window = WINDOW;
+  uint64_t window = pacer->window;
   while (!pacer->is_deaf) {
     bool is_full = pacer->sent - pacer->drained >= window;
     if (!is_full && (!slot || is_clear(pacer, slot)))
       break;
     if (is_full) /* after a wait, half the window is worth waking for */
-      window = WINDOW / 2;
+      window = pacer->window / 2;
     sender->blocked_since = pacer->stuck_since;
     if (mlt_sender_must_give_way(sender))
       return false;
@@ -205,8 +252,21 @@ static bool wait_for_room(struct mlt_pacer *pacer, struct mlt_sender *sender,
   return true;
 }
 
-bool mlt_pacer_send(struct mlt_pacer *pacer, struct mlt_sender *sender,
-                    const struct mlt_gauge *gauge, meta_data_t *meta) {
+/* For a value whose order does not matter. NULL if it need not be watched, or
+ * if its slot is still watching another. */
+static struct slot *slot_to_watch(struct mlt_pacer *pacer,
+                                  const value_list_t *list) {
+  if (pacer->sent - pacer->last_watched < pacer->window / WATCHED_PER_WINDOW)
+    return NULL;
+  struct slot *slot = slot_of(pacer, list);
+  if (slot->stage <= slot->last_stage)
+    return slot;
+  return !slot->is_ordered && slot->number <= pacer->drained ? slot : NULL;
+}
+
+static bool send_gauge(struct mlt_pacer *pacer, struct mlt_sender *sender,
+                       const struct mlt_gauge *gauge, cdtime_t interval,
+                       meta_data_t *meta) {
   beat(sender);
   if (mlt_sender_must_give_way(sender))
     return false;
@@ -215,7 +275,7 @@ bool mlt_pacer_send(struct mlt_pacer *pacer, struct mlt_sender *sender,
       .values = &value,
       .values_len = 1,
       .time = isnan(gauge->time) ? 0 : DOUBLE_TO_CDTIME_T(gauge->time),
-      .interval = sender->interval,
+      .interval = interval,
       .meta = meta};
   mlt_fill_names(&list, gauge->plugin, gauge->instance, gauge->type,
                  gauge->type_instance);
@@ -231,16 +291,25 @@ bool mlt_pacer_send(struct mlt_pacer *pacer, struct mlt_sender *sender,
   double spacing_s = 1 / sender->values_per_s;
   pacer->next_turn =
       fmax(pacer->next_turn, mlt_mono() - BURST * spacing_s) + spacing_s;
-  if (!slot && pacer->sent % WATCHED_EVERY == 0) {
-    slot = slot_of(pacer, &list);
-    if (slot->stage > slot->last_stage) /* it is still watching another value */
-      slot = NULL;
-  }
+  if (!slot)
+    slot = slot_to_watch(pacer, &list);
+  if (slot)
+    slot->is_ordered = is_ordered;
   dispatch(pacer, &list, slot);
   if (is_ordered)
     pacer->last_ordered = pacer->sent;
   pthread_mutex_unlock(&pacer->lock);
   return true;
+}
+
+bool mlt_pacer_send(struct mlt_pacer *pacer, struct mlt_sender *sender,
+                    const struct mlt_gauge *gauge, meta_data_t *meta) {
+  return send_gauge(pacer, sender, gauge, sender->interval, meta);
+}
+
+bool mlt_pacer_send_for(struct mlt_pacer *pacer, struct mlt_sender *sender,
+                        const struct mlt_gauge *gauge, double interval_s) {
+  return send_gauge(pacer, sender, gauge, DOUBLE_TO_CDTIME_T(interval_s), NULL);
 }
 
 uint64_t mlt_pacer_ticket(struct mlt_pacer *pacer) {

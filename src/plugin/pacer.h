@@ -1,9 +1,10 @@
 /* Dispatches values at the pace at which collectd takes them.
  *
- * collectd's queue has no bound and no length that we can ask for, its write
- * threads overtake one another, and UDP loses bursts. So we watch our values
- * come out of the queue, keep few of them in it, let only one point of a series
- * in at a time, and keep to a rate. */
+ * collectd's queue has no length that we can ask for. It either has no bound or
+ * drops values without telling us, its write threads overtake one another, and
+ * UDP loses bursts. So we watch our values come out of the queue, keep few of
+ * them in it, let only one point of a series in at a time, and keep to a rate.
+ */
 #ifndef MLT_PACER_H
 #define MLT_PACER_H
 #include "plugin/collectd.h"
@@ -40,6 +41,9 @@ void mlt_pacer_free(struct mlt_pacer *pacer);
  * series. False, with nothing dispatched, if the sender must give way. */
 bool mlt_pacer_send(struct mlt_pacer *pacer, struct mlt_sender *sender,
                     const struct mlt_gauge *gauge, meta_data_t *meta);
+/* Likewise, for a series with another interval than the sender's. */
+bool mlt_pacer_send_for(struct mlt_pacer *pacer, struct mlt_sender *sender,
+                        const struct mlt_gauge *gauge, double interval_s);
 
 /* For collectd's callbacks: a value has reached the cache, or the writers. */
 void mlt_pacer_note(struct mlt_pacer *pacer, const value_list_t *list,

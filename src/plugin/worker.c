@@ -1,8 +1,10 @@
 #include "plugin/worker.h"
 
+#include "plugin/heap.h"
 #include "plugin/notify.h"
 #include "plugin/outbox.h"
 #include "plugin/saver.h"
+#include "report/refresh.h"
 
 #include <math.h>
 
@@ -17,7 +19,7 @@ enum {
 
 /* One round of every job's series. */
 struct round {
-  bool is_going;
+  bool is_going; /* it has jobs left to report */
   double began, poll_s;
   size_t gauges, runs;
   double values_per_s;
@@ -44,7 +46,10 @@ struct mlt_worker {
   struct mlt_outbox outbox;
   struct mlt_saver saver;
   struct mlt_health_figures health; /* as of the last poll */
+  struct mlt_heap heap;
   struct round round;
+  struct mlt_refresh refresh;
+  struct mlt_alert_series alert_series;
   bool has_backlog, has_points, is_points_turn, has_logged_drop;
   size_t log_lines; /* in this poll */
 };
@@ -82,6 +87,8 @@ static void on_alert(void *context, const struct mlt_alert *alert) {
   struct mlt_worker *worker = context;
   if (!leave_user(worker))
     return;
+  mlt_status_writer_note_alert(worker->services->status_writer,
+                               &worker->options->config, alert);
   mlt_notify(&worker->options->config, alert);
   enter_user(worker);
 }
@@ -113,8 +120,16 @@ static bool on_point(void *context, const struct mlt_gauge *gauge) {
 
 static void on_gauge(void *context, const struct mlt_gauge *gauge) {
   struct mlt_worker *worker = context;
+  const struct mlt_config *config = &worker->options->config;
+  /* Refresh is for the jobs' series, and not for those that end a round. */
+  double interval_s = config->interval_s;
+  if (worker->round.is_going) {
+    if (!mlt_refresh_is_due(&worker->refresh, gauge))
+      return;
+    interval_s = mlt_refresh_interval_s(config);
+  }
   worker->round.gauges++;
-  if (!mlt_outbox_add_gauge(&worker->outbox, gauge))
+  if (!mlt_outbox_add_gauge(&worker->outbox, gauge, interval_s))
     note_drop(worker);
 }
 
@@ -140,6 +155,13 @@ static void check_alerts(struct mlt_worker *worker) {
     mlt_saver_save_poll(&worker->saver, worker->engine);
 }
 
+static size_t live_runs(const struct mlt_worker *worker) {
+  size_t runs = 0;
+  for (size_t state = 0; state < MLT_JOB_STATES; state++)
+    runs += worker->health.runs[state];
+  return runs;
+}
+
 static void begin_round(struct mlt_worker *worker, double poll_s) {
   double interval_s = worker->options->config.interval_s;
   struct round *last = &worker->round;
@@ -147,9 +169,7 @@ static void begin_round(struct mlt_worker *worker, double poll_s) {
   if (last->is_going || worker->outbox.gauges.len ||
       mlt_mono() - last->began < interval_s / 2)
     return;
-  size_t runs = 0;
-  for (size_t state = 0; state < MLT_JOB_STATES; state++)
-    runs += worker->health.runs[state];
+  size_t runs = live_runs(worker);
   size_t expected = last->gauges + (runs > last->runs ? runs - last->runs : 0) *
                                        GAUGES_PER_RUN;
   /* A round must fit its interval, whatever the rate that was asked for. */
@@ -160,6 +180,17 @@ static void begin_round(struct mlt_worker *worker, double poll_s) {
                                  .poll_s = poll_s,
                                  .runs = runs,
                                  .values_per_s = values_per_s};
+  mlt_refresh_begin_round(&worker->refresh, worker->round.began);
+}
+
+/* The open alerts and the Directory's health are few, and are sent in every
+ * round. So a dashboard can tell what is true now. */
+static void end_round(struct mlt_worker *worker) {
+  worker->round.is_going = false;
+  mlt_refresh_end_round(&worker->refresh);
+  mlt_engine_report_alerts(worker->engine, &worker->alert_series);
+  mlt_engine_report_health(worker->engine, &worker->health,
+                           worker->round.poll_s);
 }
 
 static void poll_once(struct mlt_worker *worker) {
@@ -167,6 +198,7 @@ static void poll_once(struct mlt_worker *worker) {
   worker->log_lines = 0;
   if (atomic_exchange(&worker->was_hung, false))
     mlt_engine_note_hang(worker->engine);
+  mlt_engine_note_alerts(worker->engine, &worker->alert_series);
   mlt_engine_scan(worker->engine, mlt_now());
   double deadline = mlt_mono() + share_s;
   do
@@ -175,19 +207,22 @@ static void poll_once(struct mlt_worker *worker) {
   while (worker->has_backlog && proceed(worker) && mlt_mono() < deadline);
   check_alerts(worker);
   worker->health = mlt_engine_health(worker->engine);
+  if (proceed(worker))
+    mlt_status_writer_note_poll(worker->services->status_writer,
+                                &worker->options->config, worker->engine,
+                                &worker->health);
   worker->has_points = worker->options->config.all_points;
   begin_round(worker, mlt_mono() - began);
+  if (proceed(worker))
+    mlt_heap_note(&worker->heap, live_runs(worker) + worker->health.loading);
   /* Even when polls overrun, values get their share of the time. */
   worker->sender.holds_until = mlt_mono() + share_s;
 }
 
 static void send_values(struct mlt_worker *worker) {
   if (mlt_outbox_is_empty(&worker->outbox) &&
-      !mlt_engine_next_values(worker->engine)) {
-    mlt_engine_report_health(worker->engine, &worker->health,
-                             worker->round.poll_s);
-    worker->round.is_going = false;
-  }
+      !mlt_engine_next_values(worker->engine))
+    end_round(worker);
   worker->sender.values_per_s =
       fmax(worker->round.values_per_s, worker->services->max_values_per_s);
   mlt_outbox_send(&worker->outbox, worker->services->pacer,
@@ -272,6 +307,8 @@ static void *run(void *context) {
 static void free_worker(struct mlt_worker *worker) {
   mlt_engine_free(worker->engine);
   mlt_outbox_clear(&worker->outbox);
+  mlt_refresh_clear(&worker->refresh);
+  mlt_alert_series_clear(&worker->alert_series);
   mlt_saver_clear(&worker->saver);
   pthread_mutex_destroy(&worker->lock);
   pthread_cond_destroy(&worker->changed);
@@ -289,6 +326,7 @@ struct mlt_worker *mlt_worker_start(const struct mlt_directory_options *options,
   worker->sender.interval = DOUBLE_TO_CDTIME_T(options->config.interval_s);
   worker->status.is_idle = true;
   worker->round.began = -INFINITY;
+  worker->refresh.config = &options->config;
   worker->output = (struct mlt_output){.context = worker,
                                        .gauge = on_gauge,
                                        .point = on_point,
@@ -333,11 +371,17 @@ void mlt_worker_note_hang(struct mlt_worker *worker) {
   worker->was_hung = true;
 }
 
-bool mlt_worker_stop(struct mlt_worker *worker, double deadline) {
+void mlt_worker_ask_to_stop(struct mlt_worker *worker, double deadline) {
   pthread_mutex_lock(&worker->lock);
   worker->stop_deadline = deadline;
   worker->sender.must_stop = true;
   pthread_cond_broadcast(&worker->changed);
+  pthread_mutex_unlock(&worker->lock);
+}
+
+bool mlt_worker_stop(struct mlt_worker *worker, double deadline) {
+  mlt_worker_ask_to_stop(worker, deadline);
+  pthread_mutex_lock(&worker->lock);
   /* The worker itself waits for the queue until the deadline. */
   while (!worker->has_stopped &&
          mlt_cond_wait(&worker->changed, &worker->lock, deadline + 0.1))

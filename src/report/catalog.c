@@ -60,11 +60,20 @@ static void report_dump_figures(const struct mlt_context *context, const char *i
 
 void mlt_report_run_figures(const struct mlt_context *context, const struct mlt_run_summary *run) {
   const char *instance = run->name;
+  bool wants_nonfinite = run->nonfinite > 0 || !context->config->is_brief;
+  ROW("mltrain_run", "count",    "step",      as_number(run->step));
+  ROW("mltrain_run", "duration", "silence",   run->job->silence_s);
+  ROW("mltrain_run", "count",    "nonfinite", only_if(wants_nonfinite, (double)run->nonfinite));
+  ROW("mltrain_run", "bool",     "running",   run->job->state == MLT_JOB_RUNNING);
+  if (run->has_own_steps) {
+    ROW("mltrain_run", "duration", "step",    mlt_steps_seconds_each(run->steps));
+    ROW("mltrain_run", "percent",  "goodput", 100 * goodput(run));
+  }
+}
+
+void mlt_report_run_details(const struct mlt_context *context, const struct mlt_run_summary *run) {
+  const char *instance = run->name;
   const struct mlt_summary *job = run->job;
-  ROW("mltrain_run", "count",    "step",            as_number(run->step));
-  ROW("mltrain_run", "duration", "silence",         job->silence_s);
-  ROW("mltrain_run", "count",    "nonfinite",       run->nonfinite);
-  ROW("mltrain_run", "bool",     "running",         job->state == MLT_JOB_RUNNING);
   ROW("mltrain_run", "bool",     "stalled",         job->state == MLT_JOB_STALLED);
   ROW("mltrain_run", "bool",     "finished",        job->state == MLT_JOB_FINISHED);
   ROW("mltrain_run", "bool",     "failed",          job->state == MLT_JOB_FAILED);
@@ -79,10 +88,8 @@ void mlt_report_run_figures(const struct mlt_context *context, const struct mlt_
   ROW("mltrain_run", "count",    "tags_graphs",     tags(run, MLT_KIND_GRAPHS));
   ROW("mltrain_run", "count",    "tags_other",      tags(run, MLT_KIND_OTHER));
   if (run->has_own_steps) {
-    ROW("mltrain_run", "duration", "step",         mlt_steps_seconds_each(run->steps));
-    ROW("mltrain_run", "count",    "restarts",     run->steps->restarts);
-    ROW("mltrain_run", "count",    "redone_steps", run->steps->redone_steps);
-    ROW("mltrain_run", "percent",  "goodput",      100 * goodput(run));
+    ROW("mltrain_run", "count", "restarts",     run->steps->restarts);
+    ROW("mltrain_run", "count", "redone_steps", run->steps->redone_steps);
   }
   if (has_graphs(run)) {
     ROW("mltrain_graph", "bool",     "run_graph", run->has_run_graph);
@@ -94,17 +101,22 @@ void mlt_report_run_figures(const struct mlt_context *context, const struct mlt_
 
 void mlt_report_checkpoint_figures(const struct mlt_context *context, const struct mlt_summary *job) {
   const char *instance = job->name;
+  const struct mlt_checkpoint *latest = job->checkpoints->latest;
+  ROW("mltrain_checkpoint", "count", "unsaved_steps", job->unsaved_steps);
+  if (latest)
+    ROW("mltrain_checkpoint", "duration", "age", fmax(job->now.wall - latest->info.time, 0));
+}
+
+void mlt_report_checkpoint_details(const struct mlt_context *context, const struct mlt_summary *job) {
+  const char *instance = job->name;
   const struct mlt_checkpoints *set = job->checkpoints;
   ROW("mltrain_checkpoint", "count",    "kept",          set->kept.len);
   ROW("mltrain_checkpoint", "bytes",    "kept",          set->kept_bytes);
   ROW("mltrain_checkpoint", "duration", "interval",      last_interval(set));
   ROW("mltrain_checkpoint", "count",    "step",          step_of(set, set->latest));
   ROW("mltrain_checkpoint", "count",    "best_step",     step_of(set, set->best));
-  ROW("mltrain_checkpoint", "count",    "unsaved_steps", job->unsaved_steps);
-  if (set->latest) {
-    ROW("mltrain_checkpoint", "duration", "age",    fmax(job->now.wall - set->latest->info.time, 0));
-    ROW("mltrain_checkpoint", "bytes",    "latest", set->latest->info.bytes);
-  }
+  if (set->latest)
+    ROW("mltrain_checkpoint", "bytes", "latest", set->latest->info.bytes);
 }
 
 void mlt_report_health(const struct mlt_context *context, const struct mlt_health_figures *health,

@@ -1,6 +1,7 @@
 /* All the series of one job. Those here are named after its tags and metrics.
  */
 #include "output/names.h"
+#include "report/labels.h"
 #include "report/report.h"
 #include "report/samplers.h"
 
@@ -61,6 +62,8 @@ static void report_tag(const struct mlt_context *context, const char *run,
   if (series->points && !context->config->all_points)
     mlt_emit(context, "mltrain_scalar", run, "gauge", series->name,
              mlt_series_value(series));
+  if (context->config->is_brief)
+    return;
   if (extra && extra->has_histogram)
     report_histogram(context, run, series);
   if (mlt_series_is_graph(series))
@@ -88,6 +91,10 @@ static void report_run(const struct mlt_context *context,
   MLT_EACH (series, run->series)
     report_tag(context, run->name, series);
   mlt_report_run_figures(context, run);
+  mlt_report_labels(context, run);
+  if (context->config->is_brief)
+    return;
+  mlt_report_run_details(context, run);
   if (run->has_own_steps)
     mlt_report_sampler(context, run->name, run->steps->sampler);
   if (run->dumps) {
@@ -130,6 +137,9 @@ void mlt_report_job(const struct mlt_context *context,
   if (!has_saved)
     return;
   mlt_report_checkpoint_figures(context, job);
+  if (context->config->is_brief)
+    return;
+  mlt_report_checkpoint_details(context, job);
   mlt_report_sampler(context, job->name, checkpoints->sampler);
   report_metrics(context, job, checkpoints->latest, "latest_");
   report_metrics(context, job, checkpoints->best, "best_");

@@ -19,10 +19,15 @@ struct mlt_health_figures {
 void mlt_report_job(const struct mlt_context *context,
                     const struct mlt_summary *job);
 
-/* catalog.c: the series whose names are ours. */
+/* catalog.c: the series whose names are ours. Detail "brief" keeps the figures
+ * and leaves out the details. */
 void mlt_report_run_figures(const struct mlt_context *context,
                             const struct mlt_run_summary *run);
+void mlt_report_run_details(const struct mlt_context *context,
+                            const struct mlt_run_summary *run);
 void mlt_report_checkpoint_figures(const struct mlt_context *context,
+                                   const struct mlt_summary *job);
+void mlt_report_checkpoint_details(const struct mlt_context *context,
                                    const struct mlt_summary *job);
 void mlt_report_health(const struct mlt_context *context,
                        const struct mlt_health_figures *health, double poll_s);
