@@ -11,6 +11,7 @@ enum { MLT_EXIT_FAILED = 1, MLT_EXIT_USAGE = 2, MLT_EXIT_LOSSES = 3 };
 
 struct mlt_options {
   const char *directory, *metric, *best, *instance;
+  const char *status_file; /* or NULL */
   bool json, latest, watch, strict, all_points, follow_symlinks;
   double interval_s;
 };
@@ -28,6 +29,7 @@ struct mlt_cli {
 };
 
 /* Each returns an exit status. */
+int mlt_show_status(struct mlt_cli *cli);
 int mlt_runs(struct mlt_cli *cli);
 int mlt_checkpoints(struct mlt_cli *cli);
 int mlt_tracebacks(struct mlt_cli *cli);

@@ -7,10 +7,13 @@
 
 static const char help[] =
     "Usage: mltrain COMMAND DIR [OPTION]...\n"
+    "  or:  mltrain status [FILE] [--json]\n"
     "Read the training runs beneath DIR, of any age, as the collectd plugin "
     "would.\n"
     "\n"
     "Commands:\n"
+    "  status       open alerts and watched jobs, as the running plugin sees "
+    "them\n"
     "  runs         each run's state, step and loss, trouble first\n"
     "  checkpoints  each whole checkpoint, with a metric of its step\n"
     "  tracebacks   exceptions, hangs and the origins of NaNs, as Python "
@@ -20,7 +23,8 @@ static const char help[] =
     "  export       everything, as JSON Lines\n"
     "\n"
     "Options:\n"
-    "  --json               print JSON (runs, checkpoints, tracebacks)\n"
+    "  --json               print JSON (status, runs, checkpoints, "
+    "tracebacks)\n"
     "  --watch              keep the table up to date (runs)\n"
     "  --interval SECONDS   between updates; default 2 (runs)\n"
     "  --metric KEY         the metric to show; default: the step "
@@ -36,9 +40,9 @@ static const char help[] =
     "  -h, --help           show this help\n"
     "  -V, --version        show the version\n"
     "\n"
-    "Exit status: 0 done; 1 no run found, or something could not be read; 2 "
-    "wrong\n"
-    "usage; 3 see --strict. The manual is mltrain(1).\n";
+    "Exit status: 0 done; 1 no run found, something could not be read, or the\n"
+    "status is stale; 2 wrong usage; 3 see --strict. The manual is "
+    "mltrain(1).\n";
 
 static const struct option long_options[] = {
     {"json", no_argument, NULL, 'j'},
@@ -59,7 +63,8 @@ static const struct command {
   const char *name;
   int (*run)(struct mlt_cli *);
   const char *options; /* of the letters above */
-} commands[] = {{"runs", mlt_runs, "Lsjwn"},
+} commands[] = {{"status", mlt_show_status, "j"},
+                {"runs", mlt_runs, "Lsjwn"},
                 {"checkpoints", mlt_checkpoints, "Lsjmbl"},
                 {"tracebacks", mlt_tracebacks, "Lsj"},
                 {"values", mlt_values, "Lspi"},
@@ -164,13 +169,20 @@ static int parse_and_run(struct mlt_cli *cli, int argc, char **argv) {
   while (strcmp(command->name, argv[optind]) != 0)
     if (++command == commands + MLT_LEN(commands))
       return usage("no such command: ", argv[optind]);
-  if (argc - optind != 2 || !*argv[optind + 1])
+  bool is_status = command->run == mlt_show_status;
+  if (is_status && argc - optind > 2)
+    return usage("at most one file may follow ", command->name);
+  if (!is_status && (argc - optind != 2 || !*argv[optind + 1]))
     return usage("one directory is needed after ", command->name);
   for (size_t i = 0; i < MLT_LEN(is_given); i++)
     if (is_given[i] && !strchr(command->options, long_options[i].val))
       return usage("this command has no option --", long_options[i].name);
   if (cli->options.latest && cli->options.best)
     return usage("give either --latest or --best", "");
+  if (is_status) {
+    cli->options.status_file = argv[optind + 1];
+    return command->run(cli);
+  }
   cli->options.directory = argv[optind + 1];
   return run(cli, command);
 }

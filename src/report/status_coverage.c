@@ -82,6 +82,8 @@ static enum coverage general_coverage(const struct mlt_summary *job,
     return ENDED;
   if (job->has_exited)
     return GONE;
+  if (job->has_moved_on)
+    return MOVED_ON;
   return is_on(job, kind) ? COVERED : SWITCHED_OFF;
 }
 
@@ -136,7 +138,12 @@ static double hang_limit_s(const struct mlt_summary *job) {
 static enum coverage crash_coverage(const struct mlt_summary *job,
                                     const struct mlt_config *config) {
   enum coverage coverage = general_coverage(job, MLT_ALERT_FAILED);
-  return coverage == COVERED ? process_coverage(job, config) : coverage;
+  if (coverage != COVERED || job->crashes_seen == MLT_SEES_EVERY_CRASH)
+    return coverage;
+  if (job->crashes_seen == MLT_SEES_EXCEPTIONS)
+    return EXCEPTIONS_ONLY;
+  coverage = process_coverage(job, config);
+  return coverage == COVERED ? NO_EXIT_STATUS : coverage;
 }
 
 /* What the `checkpoint` rule needs before it can call a save late. */
