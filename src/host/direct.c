@@ -6,7 +6,7 @@ struct mlt_direct_watch {
   struct mlt_direct_watch *prev, *next;
   const mlt_patterns *commands;
   MLT_ARRAY(struct mlt_process_file) files;
-  struct mlt_process_answer answer;
+  const struct mlt_process_answer *answer; /* NULL until it has been swept */
 };
 
 static struct mlt_direct_watch *own(struct mlt_process_watch *watch) {
@@ -21,7 +21,6 @@ static struct mlt_process_watch *open_watch(void *self, const char *directory,
   if (!watch)
     return NULL;
   watch->commands = commands;
-  watch->answer.ending.reason = "";
   DL_APPEND(direct->watches, watch);
   direct->count++;
   return (struct mlt_process_watch *)watch;
@@ -31,7 +30,10 @@ static void close_watch(void *self, struct mlt_process_watch *handle) {
   struct mlt_direct_processes *direct = self;
   struct mlt_direct_watch *watch = own(handle);
   DL_DELETE(direct->watches, watch);
-  direct->count--;
+  if (--direct->count == 0) {
+    free(direct->queries);
+    direct->queries = NULL;
+  }
   for (size_t i = 0; i < watch->files.len; i++)
     mlt_process_file_clear(&watch->files.at[i]);
   free(watch->files.at);
@@ -80,12 +82,15 @@ static void sweep(struct mlt_direct_processes *direct) {
         (struct mlt_process_query){.files = watch->files.at,
                                    .file_count = watch->files.len,
                                    .commands = watch->commands};
-  if (mlt_processes_find(queries, count) == 0) {
-    count = 0;
-    DL_FOREACH (direct->watches, watch)
-      watch->answer = queries[count++].answer;
+  if (mlt_processes_find(queries, count) != 0) {
+    free(queries);
+    return;
   }
-  free(queries);
+  count = 0;
+  DL_FOREACH (direct->watches, watch)
+    watch->answer = &queries[count++].answer;
+  free(direct->queries);
+  direct->queries = queries;
 }
 
 static void ask(void *self, struct mlt_process_watch *watch,
@@ -94,7 +99,10 @@ static void ask(void *self, struct mlt_process_watch *watch,
   if (direct->swept != now.mono)
     sweep(direct);
   direct->swept = now.mono;
-  *out = own(watch)->answer;
+  if (own(watch)->answer)
+    *out = *own(watch)->answer;
+  else
+    *out = (struct mlt_process_answer){.ending.reason = ""};
 }
 
 struct mlt_processes mlt_processes_direct(struct mlt_direct_processes *direct) {

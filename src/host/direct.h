@@ -9,7 +9,8 @@
 struct mlt_direct_processes {
   struct mlt_direct_watch *watches;
   size_t count;
-  double swept; /* the `now` of the last sweep */
+  struct mlt_process_query *queries; /* of the last sweep, with its answers */
+  double swept;                      /* the `now` of the last sweep */
 };
 
 struct mlt_processes mlt_processes_direct(struct mlt_direct_processes *direct);

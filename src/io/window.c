@@ -13,7 +13,7 @@ struct mlt_str mlt_window_fill(struct mlt_window *window, uint64_t offset,
   mlt_buffer *buffer = feed->buffer;
   uint64_t left = feed->size > offset ? feed->size - offset : 0;
   if (offset >= window->start && window->start + buffer->len == feed->size &&
-      left < least) /* the file's end is in memory already */
+      left <= least) /* the file's end is in memory already */
     return (struct mlt_str){left ? buffer->at + buffer->len - left : "", left};
 
   size_t len = (size_t)MLT_MIN(MLT_MAX(least, window->ahead), left);
