@@ -7,6 +7,9 @@ write_graphite's own defaults, empty the first and choose "-". AlwaysAppendDS an
 must be false, with no Postfix.
 
 InfluxDB: version 1 and InfluxQL, fed by collectd's network plugin.
+
+With the plugin's Refresh option, a value that has not changed comes only now and then, so lines
+join points that are up to ten minutes apart.
 """
 
 import dataclasses
@@ -28,6 +31,7 @@ class Panel:
     unit: str = "short"
     is_total: bool = False  # summed over hosts and instances
     is_increase: bool = False  # of a running count, from one point to the next
+    is_list: bool = False  # only the names of the series whose newest value is 1
 
 
 @dataclasses.dataclass
@@ -38,10 +42,16 @@ class Dashboard:
     panels: list[Panel]
 
 
-STATES = ["running", "stalled", "failed", "quiet", "finished"]
-STATE_COLOURS = ["green", "orange", "red", "#8e8e8e", "blue"]
+STATES = ["running", "stalled", "failed", "quiet", "stopped", "finished"]
+STATE_COLOURS = ["green", "orange", "red", "#8e8e8e", "purple", "blue"]
+NEEDS_DETAIL = 'Empty with Detail "brief".'
 DASHBOARDS = [
     Dashboard("fleet", "Training fleet", ["host"], [
+        Panel("Open alerts", "Those open now, on hosts that have reported in the last two minutes. "
+              "'mltrain status' on the host gives each one's message.",
+              "mltrain_run", "bool", ["alert_*"], is_list=True),
+        Panel("Alerts over time", "How many of each kind were open.",
+              "mltrain_run", "bool", ["alert_*"], is_total=True),
         Panel("Runs by state", "A stalled run's writer is alive; a quiet run's is gone or unseen.",
               "mltrain", "count", [f"runs_{state}" for state in STATES], is_total=True),
         Panel("Silence", "Time since each run last made progress.",
@@ -59,16 +69,20 @@ DASHBOARDS = [
         Panel("Loss", "Every scalar with loss in its name. A NaN or Inf is counted, not drawn.",
               "mltrain_scalar", "gauge", ["*loss*", "*Loss*"], "none"),
         Panel("Scalars", "Those chosen under tag.", "mltrain_scalar", "gauge", ["$tag"], "none"),
-        Panel("Step time", "Percentiles of recent steps.",
+        Panel("Step time", "From the times in the run's own files.",
+              "mltrain_run", "duration", ["step"], "s"),
+        Panel("Step time percentiles", "Of recent steps. " + NEEDS_DETAIL,
               "mltrain_sampler", "gauge", ["step_p50", "step_p95", "step_p99"], "s"),
-        Panel("Steps by duration", "A bucket's name gives its edges in seconds: 0p1 is 0.1.",
+        Panel("Steps by duration",
+              "A bucket's name gives its edges in seconds: 0p1 is 0.1. " + NEEDS_DETAIL,
               "mltrain_sampler", "bucket", ["step_*"], is_increase=True),
         Panel("Checkpoint age", "Time since the last whole checkpoint.",
               "mltrain_checkpoint", "duration", ["age"], "s"),
         Panel("Unsaved steps", "Steps since the last whole checkpoint.",
               "mltrain_checkpoint", "count", ["unsaved_steps"]),
         Panel("Step", "The run's newest step.", "mltrain_run", "count", ["step"]),
-        Panel("Trouble", "Restarts, and logged values that were not finite, so far.",
+        Panel("Trouble", "Restarts, and logged values that were not finite, so far. "
+              'Detail "brief" sends no restarts.',
               "mltrain_run", "count", ["restarts", "nonfinite"]),
     ]),
     Dashboard("health", "Training monitor's health", ["host"], [
@@ -93,7 +107,9 @@ def legend_parts(dashboard: Dashboard, panel: Panel) -> list[str]:
         return ["type_instance"]
     if "run" in dashboard.variables:
         return ["instance", "type_instance"]
-    return ["host", "instance"] + ["type_instance"] * (len(panel.names) > 1)
+    if len(panel.names) > 1 or panel.is_list:
+        return ["host", "instance", "type_instance"]
+    return ["host", "instance"]
 
 
 class Graphite:
@@ -122,9 +138,11 @@ class Graphite:
             groups = {"host": r"\1", "instance": r"\2", "type_instance": r"\3"}
             legend = " ".join(groups[part] for part in legend_parts(dashboard, panel))
             if panel.is_increase:
-                query = f"nonNegativeDerivative({query})"
-            pattern = f"^.*?([^.(]*)[.]{panel.plugin}[-.]([^.]*)[.]{panel.type}[-.]([^)]*).*"
+                query = f"nonNegativeDerivative(keepLastValue({query}))"
+            pattern = f"^.*?([^.(]*)[.]{panel.plugin}[-.]([^.]*)[.]{panel.type}[-.]([^),]*).*"
             query = f"aliasSub({query}, '{pattern}', '{legend}')"
+        if panel.is_list:
+            query = f"currentAbove({query}, 0.5)"
         return {"target": query, "textEditor": True}
 
 
@@ -143,10 +161,13 @@ class Influx:
         names = "|".join(panel.names).replace("*", ".*")
         run = ' AND "instance" =~ /^$run$/' if "run" in dashboard.variables else ""
         value = 'non_negative_difference(last("value"))' if panel.is_increase else 'last("value")'
+        period = "" if panel.is_list else "time($__interval), "
         query = (f'SELECT {value} AS "value" FROM "{panel.plugin}_{source}" '
                  f'WHERE "host" =~ /^$host$/{run} AND "type" = \'{panel.type}\' '
                  f'AND "type_instance" =~ /^({names})$/ AND $timeFilter '
-                 'GROUP BY time($__interval), "host", "instance", "type_instance"')
+                 f'GROUP BY {period}"host", "instance", "type_instance"')
+        if panel.is_list:
+            query = f'SELECT "value" FROM ({query}) WHERE "value" > 0 GROUP BY *'
         if panel.is_total:
             query = (f'SELECT sum("value") FROM ({query}) WHERE $timeFilter '
                      'GROUP BY time($__interval), "type_instance"')
@@ -175,18 +196,32 @@ def variable_json(store: Store, dashboard: Dashboard, name: str) -> Json:
     return variable
 
 
-def panel_json(store: Store, dashboard: Dashboard, index: int, panel: Panel) -> Json:
-    look: Json = {"spanNulls": 180_000, "showPoints": "auto"}
+def graph_json(panel: Panel) -> Json:
+    look: Json = {"spanNulls": 600_000, "showPoints": "auto"}
     if panel.is_total or panel.type == "bucket":
         look.update(drawStyle="bars", fillOpacity=80, stacking={"mode": "normal"})
     colours = [{"matcher": {"id": "byName", "options": f"runs_{state}"},
                 "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": colour}}]}
-               for state, colour in zip(STATES, STATE_COLOURS) if panel.is_total]
+               for state, colour in zip(STATES, STATE_COLOURS) if f"runs_{state}" in panel.names]
+    return {"type": "timeseries",
+            "fieldConfig": {"defaults": {"unit": panel.unit, "custom": look}, "overrides": colours}}
+
+
+def list_json() -> Json:
+    """A red tile with the name of each series, whatever time range the dashboard shows."""
+    return {"type": "stat", "timeFrom": "2m",
+            "fieldConfig": {"defaults": {"color": {"mode": "fixed", "fixedColor": "red"}},
+                            "overrides": []},
+            "options": {"textMode": "name", "graphMode": "none", "colorMode": "background",
+                        "reduceOptions": {"calcs": ["lastNotNull"]}}}
+
+
+def panel_json(store: Store, dashboard: Dashboard, index: int, panel: Panel) -> Json:
     return {
-        "id": index + 1, "type": "timeseries", "title": panel.title,
+        "id": index + 1, "title": panel.title,
         "description": panel.description, "datasource": data_source(store), "interval": "10s",
         "gridPos": {"x": index % 2 * 12, "y": index // 2 * 8, "w": 12, "h": 8},
-        "fieldConfig": {"defaults": {"unit": panel.unit, "custom": look}, "overrides": colours},
+        **(list_json() if panel.is_list else graph_json(panel)),
         "targets": [{"refId": "A", **store.target(dashboard, panel)}]}
 
 

@@ -5,6 +5,7 @@ Grafana is not run: expand() fills in variables as its data sources do.
 import itertools
 import json
 import re
+import shutil
 import subprocess
 import sys
 import urllib.error
@@ -12,7 +13,8 @@ import urllib.parse
 
 import pytest
 
-from daemons import SOURCE, Collectd, Daemon, copy_case, fetch, free_port, listens, wait_for
+from daemons import (SOURCE, Collectd, Daemon, copy_case, fetch, free_port, listens, wait_for,
+                     watch)
 from events import EventFile
 
 GRAFANA = SOURCE / "contrib/grafana"
@@ -121,7 +123,9 @@ def draw(source, name):
 EXPECTED = {
     ("fleet", "host"): {"node1", "node2"},
     ("fleet", "Runs by state"): {"runs_running": 3, "runs_stalled": 0, "runs_failed": 0,
-                                 "runs_quiet": 0, "runs_finished": 0},
+                                 "runs_quiet": 0, "runs_stopped": 0, "runs_finished": 0},
+    ("fleet", "Open alerts"): {},
+    ("fleet", "Alerts over time"): {},
     ("fleet", "NaN and Inf"): {"node1 team__lr-3": 1, "node2 other": 0, "node2 third": 0},
     ("run", "run"): {"team__lr-3", "other", "third"},
     ("run", "tag"): {"train__loss", "accuracy"},
@@ -132,10 +136,22 @@ EXPECTED = {
     ("health", "Tracebacks"): {f"{host} sink-team {name}": 0 for host in ("node1", "node2")
                                for name in ("queued", "sent", "dropped")},
 }
+# With Detail "brief" and Refresh. The samplers' series are left out, and so is a count of 0 NaNs.
+EXPECTED_IF_CHEAP = {
+    ("fleet", "NaN and Inf"): {"node1 team__lr-3": 1},
+    ("run", "Step time percentiles"): {},
+    ("run", "Steps by duration"): {},
+}
 
 
-def check_dashboards(source, tmp_path, cleanup, writer):
+def is_as_expected(data, expected):
+    return bool(data) if expected is None else data == expected
+
+
+def check_dashboards(source, tmp_path, cleanup, writer, is_cheap):
     """Two hosts train until every query has data, and those in EXPECTED the right data."""
+    expected = {**EXPECTED, **(EXPECTED_IF_CHEAP if is_cheap else {})}
+    options = ['Detail "brief"', "Refresh 300"] if is_cheap else []
     run = tmp_path / "node1/team/lr-3"
     copy_case("tfckpt-saver", run)
     next(run.glob("events.*")).unlink()
@@ -143,7 +159,7 @@ def check_dashboards(source, tmp_path, cleanup, writer):
     main.log(1000, accuracy=float("nan"))
     for host in ("node1", "node2"):
         cleanup.enter_context(Collectd(tmp_path / f"collectd-{host}", f"""
-Directory "{tmp_path / host}"
+{watch(tmp_path / host, *options)}
 <Sink "team">
   Address "127.0.0.1:{free_port()}"
 </Sink>""", extra=writer, interval=0.5, host=host))
@@ -156,26 +172,49 @@ Directory "{tmp_path / host}"
         for other in others:
             other.log(step, accuracy=0.5)
         wrong[name] = {title: data for title, data in draw(source, name).items()
-                       if not data or data != EXPECTED.get((name, title), data)}
+                       if not is_as_expected(data, expected.get((name, title)))}
         return not wrong[name]
     cleanup.callback(print, "empty or wrong:", wrong)
     for name in DASHBOARDS:
         wait_for(lambda: is_right(name), f"the {name} dashboard", timeout=60)
+    check_open_alerts(source, tmp_path)
 
 
-def test_graphite_as_the_example_sets_it_up(tmp_path, carbon, web, cleanup):
+def check_open_alerts(source, tmp_path):
+    """Two jobs fail, and one of them is then deleted."""
+    def wait_open(*jobs):
+        def is_right():
+            drawn = draw(source, "fleet")
+            return (drawn["Open alerts"] == {f"{job} alert_failed": 1 for job in jobs}
+                    and drawn["Alerts over time"] == {"alert_failed": len(jobs)})
+        wait_for(is_right, f"the alerts of {jobs}", timeout=60)
+
+    for job in ("node1/one", "node2/two"):
+        copy_case("version-1/runs/crashed", tmp_path / job)
+    wait_open("node1 one", "node2 two")
+    shutil.rmtree(tmp_path / "node1/one")
+    wait_open("node2 two")
+
+
+full_and_cheap = pytest.mark.parametrize("is_cheap", [False, True], ids=["full", "cheap"])
+
+
+@full_and_cheap
+def test_graphite_as_the_example_sets_it_up(tmp_path, carbon, web, cleanup, is_cheap):
     example = (SOURCE / "contrib/examples/graphite.conf").read_text()
     naming = re.findall(r"(?m)^ *(?:Prefix|Postfix|SeparateInstances|AlwaysAppendDS) .*\n", example)
-    check_dashboards(GraphiteSource(web), tmp_path, cleanup, carbon.writer("".join(naming)))
+    check_dashboards(GraphiteSource(web), tmp_path, cleanup, carbon.writer("".join(naming)),
+                     is_cheap)
 
 
 def test_graphite_with_default_names(tmp_path, carbon, web, cleanup):
     source = GraphiteSource(web, prefix="", separator="-")
-    check_dashboards(source, tmp_path, cleanup, carbon.writer())
+    check_dashboards(source, tmp_path, cleanup, carbon.writer(), is_cheap=False)
 
 
-def test_influxdb(tmp_path, influx, cleanup):
-    check_dashboards(InfluxSource(influx), tmp_path, cleanup, influx.writer())
+@full_and_cheap
+def test_influxdb(tmp_path, influx, cleanup, is_cheap):
+    check_dashboards(InfluxSource(influx), tmp_path, cleanup, influx.writer(), is_cheap)
 
 
 def test_json_is_what_the_generator_writes(tmp_path):
