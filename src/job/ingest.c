@@ -24,11 +24,19 @@ static bool has_room(const struct mlt_run *run, size_t spare) {
 }
 
 /* Steps and alerts need these tags even where there is no room. */
-static bool deserves_spare(const struct mlt_value *value) {
+static bool deserves_spare(const struct mlt_value *value,
+                           enum mlt_loss_rank rank) {
+  return value->shape == MLT_SHAPE_NUMBER &&
+         (!isfinite(value->number) || rank != MLT_LOSS_NONE);
+}
+
+static enum mlt_loss_rank rank_of(const struct mlt_run *run,
+                                  const struct mlt_value *value) {
+  if (value->shape != MLT_SHAPE_NUMBER)
+    return MLT_LOSS_NONE;
   char tag[MLT_MAX_TAG_BYTES + 1];
   mlt_str_copy(tag, sizeof tag, value->tag);
-  return value->shape == MLT_SHAPE_NUMBER &&
-         (!isfinite(value->number) || mlt_tag_is_loss(tag));
+  return mlt_job_rank_loss(run->job, tag);
 }
 
 COLD static struct mlt_series *add_series(const struct mlt_input *input,
@@ -40,11 +48,13 @@ COLD static struct mlt_series *add_series(const struct mlt_input *input,
              "a tag is over 4096 bytes long; it gets no series");
     return NULL;
   }
-  bool fits = has_room(run, 0);
+  /* The run's loss always fits. That takes at most one tag for each rank. */
+  enum mlt_loss_rank rank = rank_of(run, value);
+  bool fits = has_room(run, 0) || rank > run->best_loss_rank;
   if (!fits) {
     mlt_drop(context, &run->has_logged_tags, run->path,
              "more tags than MaxTags or MaxTotalTags; the rest get no series");
-    if (!has_room(run, SPARE_TAGS) || !deserves_spare(value))
+    if (!has_room(run, SPARE_TAGS) || !deserves_spare(value, rank))
       return NULL;
   }
   struct mlt_series *series = mlt_series_create(context->config, value->tag);
@@ -56,6 +66,8 @@ COLD static struct mlt_series *add_series(const struct mlt_input *input,
     return NULL;
   }
   run->job->jobs->tags++;
+  series->loss_rank = (uint8_t)rank;
+  run->best_loss_rank = MLT_MAX(run->best_loss_rank, rank);
   series->source = input->reader;
   series->earlier_last_step = MLT_NO_STEP;
   if (!fits)
@@ -281,6 +293,11 @@ static inline void on_point(struct mlt_input *input, struct mlt_series *series,
   bool is_finite = isfinite(value->number);
   if (RARELY(!is_finite || series->streak))
     mlt_input_note_health(input, series, value, is_finite);
+  if (is_finite)
+    series->has_been_finite = true;
+  bool may_be_loss = mlt_run_may_take_as_loss(input->run, series->loss_rank);
+  if (may_be_loss)
+    mlt_input_note_loss(input, series, value);
   if (RARELY(series->is_closing_tag))
     note_closing(input, value);
   if (RARELY(series->is_sampled) && is_finite &&
@@ -288,8 +305,9 @@ static inline void on_point(struct mlt_input *input, struct mlt_series *series,
     mlt_lacks_memory(job->context, input->run->path);
   input->may_use_fast_path =
       !replay->is_handled && !job->context->output->value;
-  series->may_use_fast_path =
-      !series->streak && !series->is_closing_tag && !series->is_sampled;
+  series->may_use_fast_path = series->has_been_finite && !may_be_loss &&
+                              !series->streak && !series->is_closing_tag &&
+                              !series->is_sampled;
 }
 
 COLD static void on_histogram(struct mlt_input *input,
@@ -303,6 +321,8 @@ COLD static void on_histogram(struct mlt_input *input,
     mlt_lacks_memory(input->run->job->context, input->run->path);
   if (!is_finite || series->streak)
     mlt_input_note_health(input, series, value, is_finite);
+  if (is_finite)
+    series->has_been_finite = true;
   /* Histograms tell the step only where no scalar does. */
   series->is_evaluation = true;
   follow_step(input, series, value);

@@ -143,6 +143,9 @@ static void learn_from_progress(struct mlt_liveness *liveness,
       mlt_gaps_limit_age(&liveness->gaps, 0);
   } else if (liveness->phase == MLT_BEFORE_FIRST_STEP) {
     liveness->first_wait_s = fmax(liveness->first_wait_s, gap_s);
+    /* An evaluator counts as begun only at its second step. */
+    if (evidence->phase == MLT_STEPPING && evidence->longest_gap_s > 0)
+      learn_gap(liveness, evidence->longest_gap_s);
   } else if (gap_s > 0) {
     learn_gap(liveness, gap_s);
   }

@@ -3,6 +3,7 @@
 #define MLT_JOB_PRIVATE_H
 #include "base/owner.h"
 #include "job/job.h"
+#include "stats/tags.h"
 
 #include <math.h>
 
@@ -73,6 +74,10 @@ struct mlt_run {
   bool has_output; /* of training, and not just a file with a name like it */
   bool is_evaluation, has_run_graph, has_graph_tags;
   bool has_logged_tags, has_logged_version, has_logged_samplers;
+  struct mlt_series *loss; /* its training loss, or the nearest; or NULL */
+  enum mlt_loss_rank best_loss_rank; /* among its tags */
+  uint32_t loss_file; /* the input whose points `spike` follows */
+  struct mlt_spike spike;
   struct mlt_run_summary summary;
   const char *path_in_job;
   char name[MLT_NAME_SIZE];
@@ -93,6 +98,8 @@ struct mlt_job {
   struct mlt_checkpoints *checkpoints;
   struct mlt_streak *streaks;
   uint32_t last_streak_id;
+  bool has_measured_space;
+  double free_bytes, space_time; /* the time is monotonic */
 
   enum mlt_outcome trial_outcome;
   bool is_trial_outcome_new;
@@ -189,6 +196,22 @@ void mlt_input_note_health(struct mlt_input *input, struct mlt_series *series,
 void mlt_run_note_dump_health(struct mlt_run *run,
                               struct mlt_dump_health health);
 void mlt_job_update_streaks(struct mlt_job *job);
+
+/* loss.c */
+/* By its spelling, unless the options of `spike` name it. */
+enum mlt_loss_rank mlt_job_rank_loss(const struct mlt_job *job,
+                                     const char *tag);
+static inline bool mlt_run_may_take_as_loss(const struct mlt_run *run,
+                                            enum mlt_loss_rank rank) {
+  return rank != MLT_LOSS_NONE && (!run->loss || rank >= run->loss->loss_rank);
+}
+/* Notes a point of a tag that the run may take as its loss. */
+void mlt_input_note_loss(struct mlt_input *input, struct mlt_series *series,
+                         const struct mlt_value *value);
+void mlt_job_summarize_spike(struct mlt_job *job);
+
+/* space.c */
+void mlt_job_summarize_space(struct mlt_job *job);
 
 /* ingest.c: the observer's callbacks for tags. */
 void mlt_input_on_value(struct mlt_observer *observer,

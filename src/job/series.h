@@ -45,6 +45,8 @@ struct mlt_series {
   uint32_t tag_len;
   uint8_t kind, graph_flags;
   uint8_t steps_alone; /* advances while the run's step tag stood still */
+  uint8_t loss_rank;   /* an mlt_loss_rank */
+  bool has_been_finite;
   bool is_selected, is_evaluation, is_sampled;
   bool is_closing_tag; /* a point of it means that training has ended */
   bool may_use_fast_path;

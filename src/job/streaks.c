@@ -7,7 +7,12 @@
  * spacing, and a few more, without it. */
 enum { STOPPED_SPACINGS = 3, STOPPED_UPDATES = 10 };
 
-static struct mlt_streak *begin_streak(struct mlt_run *run, const char *tag) {
+/* Mixed precision starts with too large a loss scale, and halves it at each
+ * step until the gradients fit. */
+enum { SCALING_STEPS = 20 };
+
+static struct mlt_streak *begin_streak(struct mlt_run *run, const char *tag,
+                                       enum mlt_streak_kind kind) {
   struct mlt_job *job = run->job;
   struct mlt_streak *streak = calloc(1, sizeof *streak);
   if (!streak) {
@@ -16,6 +21,7 @@ static struct mlt_streak *begin_streak(struct mlt_run *run, const char *tag) {
   }
   streak->id = ++job->last_streak_id;
   streak->tag = tag;
+  streak->kind = kind;
   streak->run = run->is_evaluation ? mlt_str_base(mlt_str(run->path)).at : "";
   streak->last_point = job->step_updates;
   DL_APPEND(job->streaks, streak);
@@ -49,11 +55,14 @@ static void add_bad(const struct mlt_job *job, struct mlt_streak *streak,
   streak->finite = 0;
   if (streak->bad < UINT32_MAX)
     streak->bad++;
+  size_t count = job->alerts[MLT_ALERT_NONFINITE].count;
+  if (streak->kind != MLT_STREAK_VITAL && streak->bad < count)
+    return;
+  streak->has_mattered = true;
   if (!is_new || streak->bad <= streak->new_bad)
     return;
   /* The point to name is the first, or the one that made it Count in a row. */
-  if (!streak->new_bad ||
-      streak->bad == job->alerts[MLT_ALERT_NONFINITE].count) {
+  if (!streak->new_bad || streak->bad == count) {
     streak->step = step;
     streak->value = value;
   }
@@ -66,6 +75,23 @@ static bool is_told_elsewhere(const struct mlt_input *input, int64_t step) {
   const struct mlt_run *main_run = input->run->job->main_run;
   return input->replay.history_position && main_run &&
          !main_run->steps->has_no_times && step <= main_run->steps->step;
+}
+
+static enum mlt_streak_kind kind_of(const struct mlt_job *job,
+                                    const char *tag) {
+  if (mlt_tag_is_loss(tag) ||
+      mlt_patterns_match(&job->alerts[MLT_ALERT_NONFINITE].tags, tag))
+    return MLT_STREAK_VITAL;
+  return mlt_tag_is_gradient_norm(tag) ? MLT_STREAK_GRADIENT : MLT_STREAK_OTHER;
+}
+
+/* Many tags have no value at first, such as a reward until the first episode
+ * ends. Their points are only counted. */
+static bool has_yet_to_begin(const struct mlt_series *series,
+                             enum mlt_streak_kind kind, int64_t step) {
+  if (series->has_been_finite || kind == MLT_STREAK_VITAL)
+    return false;
+  return kind == MLT_STREAK_OTHER || step <= SCALING_STEPS;
 }
 
 void mlt_input_note_health(struct mlt_input *input, struct mlt_series *series,
@@ -81,7 +107,10 @@ void mlt_input_note_health(struct mlt_input *input, struct mlt_series *series,
     if (mlt_patterns_match(&job->alerts[MLT_ALERT_NONFINITE].ignored_tags,
                            series->tag))
       return;
-    series->streak = begin_streak(run, series->tag);
+    enum mlt_streak_kind kind = kind_of(job, series->tag);
+    if (has_yet_to_begin(series, kind, value->step))
+      return;
+    series->streak = begin_streak(run, series->tag, kind);
     if (!series->streak)
       return;
     series->streak->spacing = job->step_updates / MLT_MAX(series->points, 1);
@@ -96,7 +125,7 @@ void mlt_input_note_health(struct mlt_input *input, struct mlt_series *series,
 void mlt_run_note_dump_health(struct mlt_run *run,
                               struct mlt_dump_health health) {
   if (health.has_bad_results && !run->dump_streak)
-    run->dump_streak = begin_streak(run, NULL);
+    run->dump_streak = begin_streak(run, NULL, MLT_STREAK_VITAL);
   if (!run->dump_streak)
     return;
   if (health.has_bad_results)

@@ -121,7 +121,7 @@ static void summarize_writer(struct mlt_job *job,
   *summary =
       (struct mlt_writer_summary){.job_id = "",
                                   .container = "",
-                                         .owner_name = "",
+                                  .owner_name = "",
                                   .owner = -1,
                                   .rank = -1,
                                   .life = mlt_job_writer_life(job, writer)};
@@ -228,6 +228,7 @@ static void summarize_run(struct mlt_run *run) {
       .has_own_steps = run->step_tag && !is_earlier_attempt(run),
       .nonfinite = run->nonfinite,
       .series = run->series,
+      .loss = run->loss,
       .tag_counts = run->tag_counts,
       .has_run_graph = run->has_run_graph,
       .has_graph_tags = run->has_graph_tags,
@@ -297,6 +298,8 @@ const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,
   if (!summary->runs) /* any program's log may hold a traceback */
     summary->ending.is_new = false;
   mlt_job_summarize_logs(job);
+  mlt_job_summarize_spike(job);
+  mlt_job_summarize_space(job);
   mlt_job_summarize_stack(job);
   summary->crash_loop = job->crash_loop;
   summary->has_restarted = summary->has_restarted || job->has_new_launch;

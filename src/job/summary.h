@@ -8,6 +8,14 @@
 #include "job/liveness.h"
 #include "job/series.h"
 #include "stats/job_sampler.h"
+#include "stats/spike.h"
+
+/* What a NaN or an Inf in a tag says about the job. */
+enum mlt_streak_kind {
+  MLT_STREAK_VITAL,    /* a loss, a tensor, or a tag that `Tag` names */
+  MLT_STREAK_GRADIENT, /* its norm overflows now and then in mixed precision */
+  MLT_STREAK_OTHER,    /* it may be a mean over nothing */
+};
 
 /* A tag that has had a NaN or an Inf, and has not been finite for long since.
  */
@@ -16,6 +24,8 @@ struct mlt_streak {
   uint32_t id;     /* not 0, and unique in the job */
   const char *tag; /* NULL for the tensors of a debugger dump */
   const char *run; /* the name of its directory if that is for evaluation */
+  enum mlt_streak_kind kind;
+  bool has_mattered;    /* it is vital, or has been bad Count times in a row */
   uint32_t bad, finite; /* points in a row, up to the latest; one is 0 */
   bool has_stopped;     /* the job has gone on without this tag */
 
@@ -45,7 +55,9 @@ struct mlt_run_summary {
   uint64_t nonfinite; /* points so far */
 
   const struct mlt_series *series; /* a hash table */
-  const uint32_t *tag_counts;      /* by mlt_kind */
+  const struct mlt_series
+      *loss;                  /* its training loss, or the nearest; or NULL */
+  const uint32_t *tag_counts; /* by mlt_kind */
   bool has_run_graph, has_graph_tags;
   double profile_s;
   const struct mlt_job_sampler *samplers; /* a hash table */
@@ -138,7 +150,10 @@ struct mlt_summary {
 
   const struct mlt_checkpoints *checkpoints; /* or NULL */
   double unsaved_steps;                      /* or NaN */
+  double free_bytes; /* where it saves; NaN if unknown or of no use */
   const struct mlt_streak *streaks;
+  const struct mlt_series *loss; /* of the main run, or NULL */
+  const struct mlt_spike *spike; /* of that loss, or NULL */
 
   const struct mlt_traceback *nonfinite_origin; /* or NULL */
   struct mlt_job_ending ending;
@@ -161,6 +176,7 @@ static inline bool mlt_summary_is_as_we_left_it(const struct mlt_summary *job) {
 /* It has had fewer than `finite` good points since its last bad one. */
 static inline bool mlt_streak_lasts(const struct mlt_streak *streak,
                                     uint32_t finite) {
-  return streak->finite < finite && !streak->has_stopped;
+  return streak->has_mattered && streak->finite < finite &&
+         !streak->has_stopped;
 }
 #endif

@@ -9,19 +9,24 @@
 
 enum { MLT_LEARNING_BLOCKS = 5 };
 
+/* Step times in a row, and the time that they cover. */
+struct mlt_step_block {
+  double sum, min, max, elapsed_s, max_elapsed_s;
+  uint32_t count;
+};
+
 /* All zeros has no baseline yet. */
 struct mlt_slowdown {
-  struct {
-    double sum, max, elapsed_s, max_elapsed_s;
-    uint32_t count;
-  } block;
+  struct mlt_step_block block, slow_in_a_row;
   struct {
     double sum, elapsed_s;
     uint32_t blocks;
   } streak; /* of slow blocks */
   float learning[MLT_LEARNING_BLOCKS];
+  /* What the slowest step added to the mean, in the latest usual blocks. */
+  float pauses[MLT_LEARNING_BLOCKS];
   uint32_t learned;
-  double baseline_s;
+  double learned_s, baseline_s;
   bool is_slow;
 };
 

@@ -300,10 +300,9 @@ START_TEST(hugging_face_hides_a_nan_loss_but_not_its_gradient) {
     log_scalar(job, "train/grad_norm", step, step < 900 ? 1.2 : NAN);
     pass(2 * MINUTE);
   }
-  expect_alert(MLT_ALERT_NONFINITE, MLT_SEVERITY_WARNING,
-               "grad_norm\" is NaN at step 900");
   expect_alert(MLT_ALERT_NONFINITE, MLT_SEVERITY_FAILURE,
-               "at step 920, 3 times in a row");
+               "grad_norm\" is NaN at step 920, 3 times in a row");
+  expect_alert(MLT_ALERT_SPIKE, MLT_SEVERITY_WARNING, "step 900 to exactly 0");
 }
 END_TEST
 
@@ -315,6 +314,15 @@ START_TEST(lasting_slowdown_becomes_the_baseline) {
   expect_alert(MLT_ALERT_SLOWDOWN, MLT_SEVERITY_WARNING,
                "steps have taken 12 s");
   expect_alert(MLT_ALERT_SLOWDOWN, MLT_SEVERITY_OKAY, "now the baseline");
+}
+END_TEST
+
+START_TEST(slowdown_of_thirty_times_warns) {
+  job = start_training("resnet", 0.7);
+  pass(6 * HOUR);
+  job->step_s = 21;
+  pass(17 * MINUTE);
+  expect_alert(MLT_ALERT_SLOWDOWN, MLT_SEVERITY_WARNING, "times the usual");
 }
 END_TEST
 
@@ -344,5 +352,6 @@ SUITE(alerts) {
   tcase_add_test(tests, one_nan_between_polls_warns_and_clears);
   tcase_add_test(tests, hugging_face_hides_a_nan_loss_but_not_its_gradient);
   tcase_add_test(tests, lasting_slowdown_becomes_the_baseline);
+  tcase_add_test(tests, slowdown_of_thirty_times_warns);
   return suite_of("alerts", tests);
 }

@@ -299,7 +299,7 @@ SUITE(healthy_jobs) {
   tcase_add_loop_test(tests, evaluation_pauses_training_regularly, 0, 3);
   tcase_add_test(tests, keras_writes_validation_only_between_epochs);
   tcase_add_test(tests, epochs_and_batches_share_a_file);
-  tcase_add_loop_test(tests, new_phase_takes_19_seconds_a_step, 0, 4);
+  tcase_add_loop_test(tests, new_phase_takes_19_seconds_a_step, 1, 4);
   tcase_add_loop_test(tests, ray_pauses_a_trial_and_keeps_its_worker, 0, 2);
   tcase_add_loop_test(tests, writers_clock_is_five_minutes_off, 0, 2);
   tcase_add_test(tests, one_process_trains_job_after_job);

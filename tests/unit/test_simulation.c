@@ -10,7 +10,16 @@
 #include <stdio.h>
 
 enum { JOBS = 1000, JOBS_AT_ONCE = 50 };
-enum fault { HEALTHY, HANG, DIVERGENCE, SLOWDOWN, FAULTS };
+enum fault {
+  HEALTHY,
+  BUSY_HANG,
+  SLEEPING_HANG,
+  DIVERGENCE,
+  SLOWDOWN,
+  SPIKE,
+  FAULTS
+};
+enum habit { STAYS_BUSY, SLEEPS_EACH_EPOCH, WAITS_FOR_CHECKPOINTS };
 
 static double interval_s = 60;
 static uint64_t seed = 1;
@@ -21,10 +30,21 @@ struct job {
   double step_s, jitter, drift;
   int64_t steps_per_log;
   double hiccup_every_s, evaluate_every_s, evaluation_s, save_every_s;
-  double preempt_every_s, start_up_s;
+  double preempt_every_s, start_up_s, first_wait_s;
   double evaluate_at, save_at, preempt_at, end_at, fault_at;
 
+  enum habit habit;
+  const char *tag;
+  int64_t logs_per_sleep;
+  double sleep_s;
+
+  /* The loss falls from `first_loss` towards `last_loss`. */
+  double first_loss, last_loss, halfway_logs, noise;
+  int64_t logs_per_mean; /* if it is a running mean, as Keras logs; or 0 */
+  double epoch_sum, epoch_logs;
+
   enum fault fault;
+  double setback; /* the share of its descent that a spike undoes */
   double slow_factor, struck_at, caught_at;
   double written_at, longest_gap_s, timeout_s;
   enum mlt_severity told; /* of its planted fault */
@@ -35,7 +55,8 @@ struct job {
 static struct {
   double hours;
   size_t planted[FAULTS], late, false_failures, false_warnings[MLT_ALERTS];
-  size_t repeats, repeats_after_kill, pauses, restarts, kills, outages;
+  size_t slow_starts, repeats, repeats_after_kill, pauses, restarts, kills,
+      outages;
   MLT_ARRAY(double) delays_s[FAULTS];
 } figures;
 
@@ -65,6 +86,31 @@ static double time_to_next_log(struct job *job) {
   return seconds;
 }
 
+static bool is_hang(enum fault fault) {
+  return fault == BUSY_HANG || fault == SLEEPING_HANG;
+}
+
+/* One point in a hundred is a bad batch, with up to five times the loss. */
+static double next_loss(struct job *job) {
+  if (job->fault == DIVERGENCE && job->struck_at)
+    return NAN;
+  int64_t logs = job->trainer->step / job->steps_per_log;
+  double loss = job->last_loss + (job->first_loss - job->last_loss) /
+                                     (1 + (double)logs / job->halfway_logs);
+  if (job->fault == SPIKE && job->struck_at)
+    loss += job->setback * (job->first_loss - loss);
+  loss *= exp(job->noise * normal());
+  if (chance(0.01))
+    loss *= between(1, 5);
+  if (!job->logs_per_mean)
+    return loss;
+  if (logs % job->logs_per_mean == 0)
+    job->epoch_sum = job->epoch_logs = 0;
+  job->epoch_sum += loss;
+  job->epoch_logs++;
+  return job->epoch_sum / job->epoch_logs;
+}
+
 static void train(struct trainer *trainer);
 
 static void begin_training(struct job *job) {
@@ -80,6 +126,7 @@ static void come_back(struct trainer *trainer) {
   struct job *job = trainer->context;
   relaunch(trainer, trainer->saved_step);
   job->written_at = world.now;
+  job->epoch_sum = job->epoch_logs = 0;
   job->told = MLT_SEVERITY_OKAY; /* its alert ended when it exited */
   begin_training(job);
 }
@@ -103,30 +150,80 @@ static void then(struct trainer *trainer, double seconds,
   trainer->due = world.now + seconds;
 }
 
+static void wake_up(struct trainer *trainer) {
+  carry_on(trainer);
+  then(trainer, time_to_next_log(trainer->context), train);
+}
+
+static void sleep_for(struct trainer *trainer, double seconds) {
+  fall_asleep(trainer);
+  then(trainer, seconds, wake_up);
+}
+
+static bool is_time_to_sleep(const struct job *job) {
+  int64_t logs = job->trainer->step / job->steps_per_log;
+  return job->habit != STAYS_BUSY && logs % job->logs_per_sleep == 0;
+}
+
 static void train(struct trainer *trainer) {
   struct job *job = trainer->context;
   if (job->fault && !job->struck_at && world.now >= job->fault_at) {
     job->struck_at = world.now;
     job->end_at = fmax(job->end_at, world.now + 2 * HOUR);
-    trainer->loss = job->fault == DIVERGENCE ? NAN : trainer->loss;
   }
   trainer->step += job->steps_per_log;
-  log_scalar(trainer, "loss", trainer->step, trainer->loss);
-  if (job->fault == HANG && job->struck_at) {
+  trainer->loss = next_loss(job);
+  log_scalar(trainer, job->tag, trainer->step, trainer->loss);
+  if (is_hang(job->fault) && job->struck_at) {
+    if (job->fault == SLEEPING_HANG)
+      fall_asleep(trainer);
     then(trainer, DAY, leave);
   } else if (world.now >= job->end_at) {
     then(trainer, log_between(1, 5 * MINUTE), leave);
   } else if (world.now >= job->preempt_at) {
     quit(trainer);
     then(trainer, log_between(MINUTE, 2 * HOUR), come_back);
+  } else if (is_time_to_sleep(job)) {
+    sleep_for(trainer, job->sleep_s * exp(0.1 * normal()));
   } else if (world.now >= job->evaluate_at) {
     then(trainer, job->evaluation_s * exp(0.1 * normal()), end_evaluation);
   } else if (world.now >= job->save_at) {
     save_checkpoint(trainer);
     job->save_at = world.now + job->save_every_s;
-    then(trainer, time_to_next_log(job) + log_between(1, MINUTE), train);
+    sleep_for(trainer, log_between(1, MINUTE)); /* it waits for the storage */
   } else {
     then(trainer, time_to_next_log(job), train);
+  }
+}
+
+static void draw_loss(struct job *job, double logs) {
+  job->tag = "loss";
+  job->first_loss = log_between(1, 12);
+  job->last_loss = job->first_loss * log_between(0.03, 0.3);
+  job->halfway_logs = logs * log_between(0.005, 0.1);
+  job->noise = log_between(0.01, 0.3);
+  if (chance(0.2)) {
+    job->logs_per_mean = (int64_t)log_between(20, 500);
+    job->noise = log_between(0.05, 0.5);
+  }
+  job->setback = between(0.4, 0.9);
+}
+
+/* A fifth of the healthy jobs sleep for long. They first do so within ten logs:
+ * a later first sleep cannot be told from a hang, as test_processes.c shows. */
+static void draw_habit(struct job *job) {
+  if (job->fault != HEALTHY || !chance(0.2))
+    return;
+  job->evaluate_every_s = job->save_every_s = INFINITY;
+  if (chance(0.5)) {
+    job->habit = SLEEPS_EACH_EPOCH;
+    job->logs_per_sleep = 1 + (int64_t)below(9);
+    job->sleep_s = log_between(MINUTE, 15 * MINUTE);
+  } else {
+    job->habit = WAITS_FOR_CHECKPOINTS;
+    job->tag = chance(0.5) ? "eval/loss" : "accuracy";
+    job->logs_per_sleep = 1;
+    job->sleep_s = log_between(5 * MINUTE, 20 * MINUTE);
   }
 }
 
@@ -148,15 +245,18 @@ static void draw_job(struct job *job, size_t index) {
   job->start_up_s = log_between(5, 15 * MINUTE);
   double length_s = log_between(HOUR, DAY);
   job->end_at = world.now + length_s;
-  job->fault = chance(0.7) ? HEALTHY : 1 + below(FAULTS - 1);
+  job->fault = chance(0.5) ? HEALTHY : 1 + below(FAULTS - 1);
   job->fault_at = world.now + between(0, length_s);
   job->slow_factor = log_between(1.6, 5);
+  draw_loss(job, length_s / (job->step_s * (double)job->steps_per_log));
+  draw_habit(job);
 
   job->trainer = open_writer(text("%zu", index), spawn(0));
   job->trainer->context = job;
   job->trainer->flush_s = flushes_s[below(MLT_LEN(flushes_s))];
   job->written_at = world.now;
   begin_training(job);
+  job->first_wait_s = job->trainer->due - world.now;
 }
 
 /* The most that the documented rule allows, from the job's own writes as a poll
@@ -171,9 +271,14 @@ static void follow_writes(struct job *job) {
       fmax(3 * rule->after_s, rule->factor * (job->longest_gap_s + interval_s));
 }
 
-/* A slowdown may come and go, and a NaN's WARNING rises to a FAILURE. */
+/* These take a number of points to find, and may come and go. */
+static bool is_gradual(enum fault fault) {
+  return fault == SLOWDOWN || fault == SPIKE;
+}
+
+/* A gradual fault may be told again, and a NaN's WARNING rises to a FAILURE. */
 static void note_repeat(struct job *job, const struct notice *notice) {
-  if (job->fault != SLOWDOWN && notice->severity <= job->told) {
+  if (!is_gradual(job->fault) && notice->severity <= job->told) {
     bool was_killed = figures.kills > job->kills_when_told;
     if (!was_killed)
       printf("repeated: %s\n", notice->message);
@@ -183,34 +288,49 @@ static void note_repeat(struct job *job, const struct notice *notice) {
   job->kills_when_told = figures.kills;
 }
 
+static bool is_slow_to_start(const struct job *job) {
+  return job->first_wait_s + job->trainer->flush_s >
+         world.config.alerts[MLT_ALERT_STARTUP].after_s;
+}
+
 static void judge(struct job *job, const struct notice *notice) {
   static const enum mlt_alert_kind wanted[FAULTS] = {
-      MLT_ALERTS, MLT_ALERT_STALL, MLT_ALERT_NONFINITE, MLT_ALERT_SLOWDOWN};
+      [HEALTHY] = MLT_ALERTS,
+      [BUSY_HANG] = MLT_ALERT_STALL,
+      [SLEEPING_HANG] = MLT_ALERT_STALL,
+      [DIVERGENCE] = MLT_ALERT_NONFINITE,
+      [SLOWDOWN] = MLT_ALERT_SLOWDOWN,
+      [SPIKE] = MLT_ALERT_SPIKE};
   bool is_wanted = job->struck_at && notice->kind == wanted[job->fault];
   if (notice->severity == MLT_SEVERITY_OKAY)
     return;
+  /* A job that logs once an hour really has no first step for that long. */
+  if (notice->kind == MLT_ALERT_STARTUP && is_slow_to_start(job)) {
+    figures.slow_starts++;
+    return;
+  }
   if (is_wanted && job->caught_at) {
     note_repeat(job, notice);
   } else if (is_wanted) {
     job->told = notice->severity;
     job->kills_when_told = figures.kills;
     job->caught_at = notice->time;
-    double since = job->fault == HANG ? job->written_at : job->struck_at;
-    bool is_late = !is_disturbed && job->fault != SLOWDOWN &&
+    double since = is_hang(job->fault) ? job->written_at : job->struck_at;
+    bool is_late = !is_disturbed && !is_gradual(job->fault) &&
                    notice->time - since > job->timeout_s + interval_s;
     if (is_late)
       printf("late: %s\n", notice->message);
     figures.late += is_late;
     REQUIRE(
         MLT_PUSH(figures.delays_s[job->fault], notice->time - job->struck_at));
-    if (job->fault == HANG) /* someone comes to kill it */
+    if (is_hang(job->fault)) /* someone comes to kill it */
       then(job->trainer, 3 * HOUR, leave);
   } else if (notice->severity == MLT_SEVERITY_FAILURE) {
     printf("false FAILURE: %s (logs every %.0f s, evaluates for %.0f s, starts "
-           "in %.0f s, longest gap %.0f s)\n",
+           "in %.0f s, sleeps for %.0f s, longest gap %.0f s)\n",
            notice->message, job->step_s * (double)job->steps_per_log,
            isinf(job->evaluate_every_s) ? 0 : job->evaluation_s,
-           job->start_up_s, job->longest_gap_s);
+           job->start_up_s, job->sleep_s, job->longest_gap_s);
     figures.false_failures++;
   } else if (!(job->fault == SLOWDOWN && job->struck_at &&
                notice->kind == MLT_ALERT_CHECKPOINT)) {
@@ -300,7 +420,8 @@ static int by_value(const void *a, const void *b) {
 }
 
 static void print_figures(void) {
-  static const char *const names[FAULTS] = {NULL, "hangs", "NaNs", "slowdowns"};
+  static const char *const names[FAULTS] = {
+      NULL, "busy hangs", "sleeping hangs", "NaNs", "slowdowns", "spikes"};
   printf("%d jobs, %zu with no fault; %.0f simulated hours; Interval %g\n",
          JOBS, figures.planted[HEALTHY], figures.hours, interval_s);
   if (is_disturbed)
@@ -308,11 +429,12 @@ static void print_figures(void) {
            "repeated after a kill\n",
            figures.pauses, figures.restarts, figures.kills, figures.outages,
            figures.repeats_after_kill);
+  printf("true startup WARNINGs: %zu\n", figures.slow_starts);
   printf("false FAILUREs: %zu\nunplanted WARNINGs:", figures.false_failures);
-  for (enum mlt_alert_kind kind = MLT_ALERT_SLOWDOWN;
-       kind <= MLT_ALERT_RESTARTS; kind++)
+  for (enum mlt_alert_kind kind = MLT_ALERT_STARTUP; kind <= MLT_ALERT_RESTARTS;
+       kind++)
     printf(" %s %zu", mlt_alert_name(kind), figures.false_warnings[kind]);
-  for (enum fault fault = HANG; fault < FAULTS; fault++) {
+  for (enum fault fault = BUSY_HANG; fault < FAULTS; fault++) {
     MLT_SORT(figures.delays_s[fault], by_value);
     const double *delays_s = figures.delays_s[fault].at;
     size_t caught = figures.delays_s[fault].len;
@@ -335,18 +457,24 @@ START_TEST(faults_are_caught_and_healthy_jobs_page_nobody) {
     simulate(first);
   print_figures();
   ck_assert_uint_eq(figures.false_failures, 0);
-  ck_assert_uint_eq(figures.delays_s[HANG].len, figures.planted[HANG]);
-  ck_assert_uint_eq(figures.delays_s[DIVERGENCE].len,
-                    figures.planted[DIVERGENCE]);
+  for (enum fault fault = BUSY_HANG; fault <= DIVERGENCE; fault++)
+    ck_assert_uint_eq(figures.delays_s[fault].len, figures.planted[fault]);
+  size_t middle = figures.delays_s[SLEEPING_HANG].len / 2;
+  if (!is_disturbed) /* else the delay includes our own absence */
+    ck_assert_double_le(figures.delays_s[SLEEPING_HANG].at[middle],
+                        10 * MINUTE);
   ck_assert_uint_eq(figures.late, 0);
   ck_assert_uint_eq(figures.repeats, 0);
-  ck_assert_uint_ge(100 * figures.delays_s[SLOWDOWN].len,
-                    70 * figures.planted[SLOWDOWN]);
+  ck_assert_uint_ge(99 * figures.delays_s[SLOWDOWN].len,
+                    90 * figures.planted[SLOWDOWN]);
+  /* Many strike in the first 50 points, or stay within the loss's own noise. */
+  ck_assert_uint_ge(2 * figures.delays_s[SPIKE].len, figures.planted[SPIKE]);
   /* Three preemptions in an hour are a true `restarts`, though not a planted
-   * one. */
+   * one. A running mean over a few bad batches can pass for a spike. */
+  static const size_t allowed[MLT_ALERTS] = {
+      [MLT_ALERT_RESTARTS] = 15, [MLT_ALERT_SPIKE] = 2};
   for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++)
-    ck_assert_uint_le(figures.false_warnings[kind],
-                      kind == MLT_ALERT_RESTARTS ? 15 : 0);
+    ck_assert_uint_le(figures.false_warnings[kind], allowed[kind]);
 }
 END_TEST
 

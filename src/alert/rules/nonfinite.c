@@ -1,5 +1,6 @@
-/* nonfinite: a tag or a tensor is NaN or infinite. One such point is a WARNING,
- * and Count in a row are a FAILURE. */
+/* nonfinite: a tag or a tensor is NaN or infinite. In a loss, one such point is
+ * a WARNING and Count in a row are a FAILURE. Count in a row are a FAILURE in a
+ * gradient norm too, and a WARNING in any other tag that was finite before. */
 #include "alert/rule.h"
 
 #include <math.h>
@@ -23,8 +24,10 @@ static enum mlt_severity severity_of(const struct mlt_check *check,
                                      const struct mlt_streak *streak) {
   if (!streak || !streak->new_bad)
     return MLT_SEVERITY_OKAY;
-  return streak->new_bad >= check->settings->count ? MLT_SEVERITY_FAILURE
-                                                   : MLT_SEVERITY_WARNING;
+  if (streak->kind == MLT_STREAK_OTHER ||
+      streak->new_bad < check->settings->count)
+    return MLT_SEVERITY_WARNING;
+  return MLT_SEVERITY_FAILURE;
 }
 
 /* The streak with the worst new points, or NULL if there are none. */
@@ -72,7 +75,7 @@ static struct mlt_finding check_nonfinite(const struct mlt_check *check) {
 static void describe_end(const struct mlt_check *check,
                          struct mlt_alert_text *out) {
   const struct mlt_streak *bad = check->job->streaks;
-  while (bad && !bad->bad)
+  while (bad && !(bad->bad && bad->has_mattered))
     bad = bad->next;
   if (!bad)
     mlt_say(out, "values are finite again");
@@ -99,7 +102,7 @@ static void describe(const struct mlt_check *check, enum mlt_severity severity,
   else
     mlt_say(out, "a tensor holds NaN or Inf");
   mlt_say_step(out, news->step);
-  if (severity == MLT_SEVERITY_FAILURE)
+  if (news->new_bad >= check->settings->count)
     mlt_say(out, ", %zu times in a row", check->settings->count);
   const struct mlt_traceback *origin = check->job->nonfinite_origin;
   if (origin) {

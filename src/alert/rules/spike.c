@@ -1,0 +1,74 @@
+/* spike: the training loss has left its recent range and stayed out, or has
+ * become exactly 0. stats/spike.c finds that. */
+#include "alert/rule.h"
+
+static bool has_spike(const struct mlt_summary *job) {
+  return job->spike && job->spike->kind != MLT_SPIKE_NONE;
+}
+
+static struct mlt_finding check_spike(const struct mlt_check *check) {
+  const struct mlt_summary *job = check->job;
+  bool lasts = has_spike(job) && !job->has_exited;
+  return (struct mlt_finding){.severity = lasts ? MLT_SEVERITY_WARNING
+                                                : MLT_SEVERITY_OKAY,
+                              .is_news = job->liveness->has_progressed};
+}
+
+static bool precedes(const struct mlt_checkpoints *checkpoints,
+                     const struct mlt_checkpoint *checkpoint,
+                     const struct mlt_loss_point *point) {
+  int64_t step = mlt_checkpoint_step(checkpoints, checkpoint);
+  if (step == MLT_NO_STEP)
+    return checkpoint->info.time < point->time;
+  return step < point->step;
+}
+
+static void say_checkpoint(const struct mlt_summary *job,
+                           struct mlt_alert_text *out) {
+  const struct mlt_checkpoints *checkpoints = job->checkpoints;
+  if (!checkpoints || !checkpoints->kept.len)
+    return;
+  for (size_t i = checkpoints->kept.len; i > 0; i--) {
+    const struct mlt_checkpoint *checkpoint = checkpoints->kept.at[i - 1];
+    if (precedes(checkpoints, checkpoint, &job->spike->began)) {
+      mlt_say(out, "; the last checkpoint before it is \"%.64s\"",
+              mlt_str_base(mlt_str(checkpoint->path)).at);
+      return;
+    }
+  }
+  mlt_say(out, "; no checkpoint from before it is left");
+}
+
+static void describe_end(const struct mlt_summary *job,
+                         struct mlt_alert_text *out) {
+  if (has_spike(job))
+    mlt_say(out, "did not recover: the job has exited");
+  else if (job->spike && job->spike->points)
+    mlt_say(out, "\"%.48s\" is now %.3g", job->loss->tag,
+            job->spike->latest.value);
+  else
+    mlt_say(out, "the job has gone on with another loss");
+  mlt_say_step(out, job->step);
+}
+
+static void describe(const struct mlt_check *check, enum mlt_severity severity,
+                     struct mlt_alert_text *out) {
+  const struct mlt_summary *job = check->job;
+  const struct mlt_spike *spike = job->spike;
+  if (severity == MLT_SEVERITY_OKAY) {
+    describe_end(job, out);
+    return;
+  }
+  bool is_zero = spike->kind == MLT_SPIKE_ZERO;
+  mlt_say(out, "\"%.48s\" %s from %.3g", job->loss->tag,
+          is_zero ? "fell" : "leapt", spike->usual);
+  mlt_say_step(out, spike->began.step);
+  if (is_zero)
+    mlt_say(out, " to exactly 0, which may hide a NaN");
+  else
+    mlt_say(out, " and is now %.3g", spike->latest.value);
+  say_checkpoint(job, out);
+}
+
+const struct mlt_rule mlt_rule_spike = {.check = check_spike,
+                                        .describe = describe};

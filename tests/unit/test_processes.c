@@ -1,0 +1,188 @@
+/* Stories of what a job's processes tell, where its files cannot. Any alert
+ * that is not expected fails one. */
+#include "world.h"
+
+#include <signal.h>
+
+static struct trainer *train_for(double seconds) {
+  struct trainer *job = start_training("resnet", 5);
+  pass(seconds);
+  return job;
+}
+
+static const struct {
+  int exit_code, signal;
+  const char *state;
+  enum mlt_severity severity; /* of `failed`; OKAY for no alert */
+  const char *says;
+} endings[] = {
+    {0, 0, "finished", MLT_SEVERITY_OKAY, ""},
+    {-1, SIGTERM, "stopped", MLT_SEVERITY_OKAY, ""},
+    {1, 0, "failed", MLT_SEVERITY_FAILURE, "exited with 1"},
+    {-1, SIGSEGV, "failed", MLT_SEVERITY_FAILURE, "killed by SIGSEGV"},
+    {-1, SIGKILL, "failed", MLT_SEVERITY_WARNING, "killed by SIGKILL"},
+    {-1, 0, "quiet", MLT_SEVERITY_OKAY, ""},
+};
+
+START_TEST(the_way_a_process_ends_decides_the_state) {
+  struct trainer *job = train_for(HOUR);
+  if (endings[_i].signal)
+    kill_with(job, endings[_i].signal);
+  else
+    exit_with(job, endings[_i].exit_code);
+  pass(3 * MINUTE);
+  if (endings[_i].severity != MLT_SEVERITY_OKAY)
+    expect_alert(MLT_ALERT_FAILED, endings[_i].severity, endings[_i].says);
+  expect_series(text("resnet/mltrain_run/bool-%s", endings[_i].state), 1);
+  pass(40 * MINUTE);
+}
+END_TEST
+
+START_TEST(suspended_job_is_quiet_and_its_silence_is_timed_afresh) {
+  struct trainer *job = train_for(DAY);
+  hang(job);
+  job->process->is_suspended = true;
+  pass(DAY);
+  expect_state("resnet", "quiet");
+  job->process->is_suspended = false;
+  pass(9 * MINUTE);
+  expect_no_alert();
+  pass(3 * MINUTE);
+  expect_alert(MLT_ALERT_STALL, MLT_SEVERITY_FAILURE, "no progress");
+}
+END_TEST
+
+static void expect_stall_after(double limit_s, const char *words) {
+  double began = world.now;
+  pass(limit_s + 2 * MINUTE);
+  double delay_s =
+      expect_alert(MLT_ALERT_STALL, MLT_SEVERITY_FAILURE, words) - began;
+  ck_assert_double_gt(delay_s, limit_s);
+  expect_state("resnet", "stalled");
+}
+
+START_TEST(busy_hang_of_a_new_job_pages_after_half_an_hour) {
+  hang(train_for(HOUR));
+  expect_stall_after(30 * MINUTE, "no progress");
+}
+END_TEST
+
+START_TEST(sleeping_hang_pages_after_two_minutes) {
+  fall_asleep(train_for(HOUR));
+  expect_stall_after(2 * MINUTE, "asleep");
+}
+END_TEST
+
+START_TEST(sleep_does_not_page_before_the_job_has_a_rhythm) {
+  fall_asleep(train_for(3 * MINUTE));
+  expect_stall_after(30 * MINUTE, "no progress");
+}
+END_TEST
+
+START_TEST(busy_evaluation_does_not_lengthen_the_limit_for_sleep) {
+  struct trainer *job = train_for(HOUR);
+  hang(job);
+  pass(25 * MINUTE);
+  carry_on(job);
+  pass(HOUR);
+  fall_asleep(job);
+  expect_stall_after(2 * MINUTE, "asleep");
+}
+END_TEST
+
+static void sleep_and_train(struct trainer *job, double sleep_s) {
+  fall_asleep(job);
+  pass(sleep_s);
+  carry_on(job);
+  pass(HOUR);
+}
+
+START_TEST(short_sleeps_lengthen_the_limit) {
+  struct trainer *job = train_for(HOUR);
+  sleep_and_train(job, MINUTE);
+  fall_asleep(job);
+  expect_stall_after(5 * MINUTE, "asleep");
+}
+END_TEST
+
+/* The first cannot be told from a hang. */
+START_TEST(long_sleep_after_each_long_epoch_pages_only_once) {
+  struct trainer *job = train_for(HOUR);
+  for (int epoch = 0; epoch < 72; epoch++)
+    sleep_and_train(job, 10 * MINUTE);
+  expect_alert(MLT_ALERT_STALL, MLT_SEVERITY_FAILURE, "asleep");
+  expect_alert(MLT_ALERT_STALL, MLT_SEVERITY_OKAY, "progress again");
+}
+END_TEST
+
+START_TEST(evaluator_waits_an_hour_for_each_checkpoint) {
+  struct trainer *job = open_writer("resnet", spawn(0));
+  fall_asleep(job);
+  for (int step = 1000; step <= 48000; step += 1000) {
+    pass(step == 1000 ? 20 * MINUTE : HOUR);
+    log_scalar(job, "eval/loss", step, 0.5);
+    if (step == 2000) { /* its first result alone is no start of training */
+      pass(MINUTE);
+      expect_alert(MLT_ALERT_STARTUP, MLT_SEVERITY_WARNING, "no first step");
+      expect_alert(MLT_ALERT_STARTUP, MLT_SEVERITY_OKAY, "has begun");
+    }
+  }
+}
+END_TEST
+
+START_TEST(job_with_no_first_step_warns_until_it_has_one) {
+  struct trainer *job = open_writer("resnet", spawn(0));
+  pass(29 * MINUTE);
+  expect_no_alert();
+  pass(2 * HOUR);
+  expect_alert(MLT_ALERT_STARTUP, MLT_SEVERITY_WARNING, "no first step");
+  expect_state("resnet", "running");
+  job->step_s = 5;
+  carry_on(job);
+  pass(HOUR);
+  expect_alert(MLT_ALERT_STARTUP, MLT_SEVERITY_OKAY, "training has begun");
+}
+END_TEST
+
+/* Only the first of these cases is a loop: the second gets further each time.
+ */
+START_TEST(crash_loop_makes_a_new_version_each_time) {
+  bool gets_further = _i;
+  size_t warnings = 0;
+  for (int version = 0; version < 6; version++) {
+    struct trainer *job =
+        start_training(text("lightning_logs/version_%d", version), 5);
+    job->process->command = 77;
+    job->step = gets_further ? 1000 * version : 0;
+    pass(2 * MINUTE);
+    exit_with(job, 1);
+    pass(3 * MINUTE);
+  }
+  for (; world.expected < world.notices.len; world.expected++) {
+    const struct notice *notice = &world.notices.at[world.expected];
+    if (notice->kind == MLT_ALERT_FAILED ||
+        notice->severity == MLT_SEVERITY_OKAY)
+      continue;
+    ck_assert_int_eq(notice->kind, MLT_ALERT_RESTARTS);
+    ck_assert_ptr_nonnull(strstr(notice->message, "3 restarts in 10 min"));
+    warnings++;
+  }
+  ck_assert_uint_eq(warnings, gets_further ? 0 : 1);
+}
+END_TEST
+
+SUITE(processes) {
+  TCase *tests = world_case("processes");
+  ADD_LOOP(tests, the_way_a_process_ends_decides_the_state, endings);
+  tcase_add_test(tests, suspended_job_is_quiet_and_its_silence_is_timed_afresh);
+  tcase_add_test(tests, busy_hang_of_a_new_job_pages_after_half_an_hour);
+  tcase_add_test(tests, sleeping_hang_pages_after_two_minutes);
+  tcase_add_test(tests, sleep_does_not_page_before_the_job_has_a_rhythm);
+  tcase_add_test(tests, busy_evaluation_does_not_lengthen_the_limit_for_sleep);
+  tcase_add_test(tests, short_sleeps_lengthen_the_limit);
+  tcase_add_test(tests, long_sleep_after_each_long_epoch_pages_only_once);
+  tcase_add_test(tests, evaluator_waits_an_hour_for_each_checkpoint);
+  tcase_add_test(tests, job_with_no_first_step_warns_until_it_has_one);
+  tcase_add_loop_test(tests, crash_loop_makes_a_new_version_each_time, 0, 2);
+  return suite_of("processes", tests);
+}
