@@ -36,8 +36,10 @@ int mlt_draft_open(struct mlt_draft *draft, const char *path, mode_t mode) {
   if (fd < 0)
     return -errno;
   draft->out = fdopen(fd, "w");
-  if (draft->out)
+  if (draft->out) {
+    setvbuf(draft->out, draft->buffer, _IOFBF, sizeof draft->buffer);
     return 0;
+  }
   close(fd);
   unlink(draft->path);
   return -ENOMEM;

@@ -17,6 +17,7 @@ struct mlt_draft {
   FILE *out;
   const char *final_path;
   char path[PATH_MAX];
+  char buffer[1 << 16]; /* so that a large file takes few system calls */
 };
 
 /* After success, mlt_draft_finish is due. */
