@@ -19,8 +19,12 @@ static void claim(struct mlt_engine *engine, struct mlt_dir *log,
       (state->claimed_by && strcmp(state->claimed_by, slot->dir->path) == 0))
     return;
   const struct mlt_job_slot *holder = state->claimed_by ? state->slot : NULL;
-  if (holder && may_claim(holder) && !holder->dir->is_log &&
+  if (holder && may_claim(holder) &&
+      (!holder->dir->is_log || slot->dir->is_log) &&
       holder->summary->writer.life == MLT_WRITER_ALIVE)
+    return;
+  /* Two logs of one process would otherwise trade places, and stay two jobs. */
+  if (slot->dir->is_log && slot->dir->state->claimed_by)
     return;
   /* A job that has only its log takes none from a job with files. */
   if (slot->dir->is_log && state->slot && !state->slot->dir->is_log)
@@ -61,8 +65,15 @@ static void claim_output(struct mlt_engine *engine,
         &engine->tree, output->path,
         mlt_file_identity(output->device, output->inode), output->owner);
   }
-  if (log)
-    claim(engine, log, slot);
+  if (!log)
+    return;
+  claim(engine, log, slot);
+  /* A relaunch may have made a new file under the same name. */
+  const char *owner = log->state->claimed_by;
+  if (log->is_outside && owner && strcmp(owner, slot->dir->path) == 0) {
+    log->file_stat.identity = mlt_file_identity(output->device, output->inode);
+    log->file_stat.owner = output->owner;
+  }
 }
 
 /* A live job, by its Slurm job's id. */
@@ -118,12 +129,28 @@ static void release_likely_logs(struct mlt_engine *engine,
   }
 }
 
+/* Whoever writes to the log of a job that is over is another job. */
+static void release_claims(struct mlt_engine *engine,
+                           const struct mlt_job_slot *slot) {
+  for (size_t i = 0; i < slot->members.len; i++) {
+    struct mlt_dir_state *state = slot->members.at[i]->state;
+    if (!state->claimed_by)
+      continue;
+    free(state->claimed_by);
+    state->claimed_by = NULL;
+    engine->needs_grouping = true;
+  }
+}
+
 void mlt_claim_logs(struct mlt_engine *engine) {
   if (!mlt_config_reads_logs(engine->context.config))
     return;
   struct slurm_job *slurm_jobs = NULL;
   bool has_new_ids = engine->needs_grouping;
   MLT_EACH_SLOT (slot, engine) {
+    if (slot->phase == MLT_SLOT_RETIRED ||
+        (slot->summary && mlt_job_is_outlived_by_logs(slot->job)))
+      release_claims(engine, slot);
     if (!may_claim(slot) || slot->summary->writer.life != MLT_WRITER_ALIVE)
       continue;
     const struct mlt_process_answer *answer = mlt_job_processes(slot->job);

@@ -41,8 +41,26 @@ void mlt_remember_positions(struct mlt_engine *engine,
   file->delivered = stream->delivered;
 }
 
+/* The state file knows the end that a log has told as another file's position.
+ */
+static uint64_t told_key(const struct mlt_stream *stream) {
+  return mlt_hash_text(stream->key, "/told");
+}
+
+static void recall_told(struct mlt_engine *engine, struct mlt_stream *stream) {
+  uint64_t key = told_key(stream);
+  struct mlt_absent_file *file;
+  HASH_FIND(hh, engine->absent_files, &key, sizeof key, file);
+  if (!file)
+    return;
+  stream->newness.saved_told_size = file->checked.record;
+  HASH_DEL(engine->absent_files, file);
+  free(file);
+}
+
 void mlt_recall_positions(struct mlt_engine *engine,
                           struct mlt_stream *stream) {
+  recall_told(engine, stream);
   struct mlt_absent_file *file;
   HASH_FIND(hh, engine->absent_files, &stream->key, sizeof stream->key, file);
   if (!file)
@@ -190,7 +208,11 @@ static bool save_position(mlt_saved_positions *list, uint64_t key,
 /* How far the alerts have seen matters only for a job that may be going on. */
 static bool save_stream(const struct mlt_stream *stream, bool is_retired,
                         struct mlt_saved_state *saved) {
-  return save_position(&saved->delivered, stream->key, &stream->delivered) &&
+  struct mlt_position told = {
+      .identity = !is_retired && stream->newness.told_size,
+      .record = stream->newness.told_size};
+  return save_position(&saved->checked, told_key(stream), &told) &&
+         save_position(&saved->delivered, stream->key, &stream->delivered) &&
          (is_retired || save_position(&saved->checked, stream->key,
                                       &stream->newness.checked));
 }

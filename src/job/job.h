@@ -71,6 +71,8 @@ struct mlt_newness {
   double new_after;   /* what is dated after this is new even so; or INFINITY */
   uint64_t old_size;  /* of a tailed file when we first read it; or 0 */
   uint64_t told_size; /* of a log: an end that begins before here was told */
+  uint64_t saved_told_size; /* told_size, as the last collectd left it */
+  double told_time;   /* when that end came */
   struct mlt_position checked; /* the alerts have seen all up to here */
 };
 
@@ -133,6 +135,8 @@ void mlt_job_ask_processes(struct mlt_job *job);
 const struct mlt_process_answer *mlt_job_processes(const struct mlt_job *job);
 /* Its process has since written to another job. */
 bool mlt_job_has_moved_on(const struct mlt_job *job);
+/* Since its exit, its logs have shown steps, and its metrics have not. */
+bool mlt_job_is_outlived_by_logs(const struct mlt_job *job);
 /* Once a poll, from when all its files have been read for the first time. It
  * also sends the tracebacks that have been found. */
 const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,

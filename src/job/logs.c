@@ -17,6 +17,12 @@ bool mlt_job_has_prompt_metrics(const struct mlt_job *job) {
   return false;
 }
 
+bool mlt_job_is_outlived_by_logs(const struct mlt_job *job) {
+  return job->summary.has_left_host && job->exit.outcome != MLT_EXIT_NONE &&
+         job->last_written < job->exit.time.wall + FLUSH_S &&
+         mlt_job_has_prompt_metrics(job);
+}
+
 /* Another user's log may lie in the job's directory, or be linked into it. */
 static bool is_jobs_own(const struct mlt_input *log) {
   const struct mlt_job *job = log->run->job;
@@ -49,11 +55,15 @@ static void on_value(struct mlt_observer *observer,
 static void on_ending(struct mlt_observer *observer,
                       const struct mlt_ending *ending) {
   struct mlt_input *input = mlt_input_of(observer);
-  if (ending->time != input->ending.time) {
+  if (ending->time != input->log->read_time) {
+    input->log->read_time = ending->time;
     input->log->predates_watch = input->newness->predates_watch;
     input->log->was_told = input->cause.offset < input->newness->told_size;
   }
   input->ending = *ending;
+  /* A second reading dates it by the file, which may have grown since. */
+  if (input->log->was_told && ending->outcome != MLT_OUTCOME_NONE)
+    input->ending.time = fmin(ending->time, input->newness->told_time);
 }
 
 static void on_traceback(struct mlt_observer *observer,
@@ -74,7 +84,8 @@ static bool has_gone_on(const struct mlt_input *input, double since) {
 }
 
 static bool on_has_gone_on(struct mlt_observer *observer, double since) {
-  return has_gone_on(mlt_input_of(observer), since);
+  const struct mlt_input *input = mlt_input_of(observer);
+  return has_gone_on(input, fmin(since, input->ending.time));
 }
 
 static bool on_trains(struct mlt_observer *observer) {
@@ -108,6 +119,10 @@ static bool is_news(const struct mlt_input *input) {
   const struct mlt_job *job = input->run->job;
   /* collectd may have stopped while we waited. */
   double waited_s = wait_for_step_s(job) + 2 * job->context->config->interval_s;
+  if (input->cause.offset + 1 == input->newness->saved_told_size &&
+      input->log->predates_watch &&
+      input->ending.time <= input->newness->new_after)
+    return false;
   return !input->log->was_told &&
          (!input->log->predates_watch ||
           input->ending.time > input->newness->new_after - waited_s);
@@ -219,6 +234,7 @@ void mlt_job_summarize_logs(struct mlt_job *job) {
         !mlt_job_state_is_end(summary->state))
       continue;
     input->newness->told_size = input->cause.offset + 1;
+    input->newness->told_time = input->ending.time;
     /* The daemon sends nothing from a log that is no training job's. */
     bool may_send = summary->runs || !job->context->output->alert;
     if (may_send && summary->state == MLT_JOB_FAILED && log->ending.exception &&

@@ -11,6 +11,7 @@ struct mlt_log_input {
   bool is_foreign; /* another user's */
   bool gives_points, has_steps;
   bool predates_watch, was_told; /* the end that it tells of */
+  double read_time;              /* of that end, as the reader dates it */
   struct mlt_log_summary summary;
 };
 

@@ -241,3 +241,53 @@ def test_a_link_to_another_users_file_tells_nothing(watching, cleanup, runs, tmp
     getattr(output.with_name(".link"), link)(private_log(tmp_path))
     output.with_name(".link").rename(output)
     assert_told_nothing_private(daemon, process)
+
+
+def crash_and_wait(daemon, process, code="1/0"):
+    before = len(daemon.alerts("failed"))
+    process.run(code)
+    return wait_for(lambda: [alert for alert in daemon.alerts("failed")[before:]
+                             if alert.severity == "FAILURE"])[0]
+
+
+def test_a_relaunch_with_a_new_outside_log_is_told_by_that_log(watching, cleanup, runs, tmp_path):
+    daemon, output = watching(), tmp_path / "elsewhere/out.txt"
+    first = Python(cleanup, output)
+    start_training(daemon, runs / "job", first)
+    crash_and_wait(daemon, first, "{}['first']")
+    output.rename(output.with_name("old.txt"))
+    second = Python(cleanup, output)
+    EventFile(runs / "job", second).log(2, loss=1)
+    daemon.wait_alert("failed", "OKAY")
+    daemon.wait_polls(15)
+    assert "ZeroDivisionError" in crash_and_wait(daemon, second).message
+
+
+def test_a_printing_job_that_reuses_a_finished_jobs_log_pages(watching, cleanup, runs):
+    daemon, output = watching("Patience 0.3"), runs / "logs/a.out"
+    append(runs / "logs/b.out", "")
+    first = Python(cleanup, output)
+    start_training(daemon, runs / "job", first)
+    first.run("sys.exit(0)")
+    daemon.wait_value("mltrain_run-job/bool-running", 0)
+    second, steps = Python(cleanup, output), iter(range(1, 10**6))
+
+    def is_a_run():
+        second.say(f"step {next(steps)} | loss 0.5\n")
+        return len(daemon.instances()) == 2
+    wait_for(is_a_run)
+    assert crash_and_wait(daemon, second).run.startswith("logs__a")
+
+
+def test_a_restart_does_not_repeat_a_crash_under_the_logs_name(watching, cleanup, runs):
+    daemon = watching("Patience 0.3")
+    append(runs / "logs/b.out", "")
+    process = Python(cleanup, runs / "logs/a.out")
+    start_training(daemon, runs / "job", process)
+    process.say(STEPS)
+    crash_and_wait(daemon, process)
+    daemon.wait_polls(2)
+    daemon.stop()
+    daemon.start()
+    daemon.wait_polls(15)
+    assert [alert.run for alert in daemon.alerts("failed")] == ["job"]
