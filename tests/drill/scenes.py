@@ -14,7 +14,7 @@ from typing import Callable
 import events
 from daemons import block
 from listener import Listener
-from stage import INTERVAL_S, JOB, Miss, Skip, alert, marked_line, need_privilege
+from stage import CONTAINER_NAME, INTERVAL_S, JOB, Miss, Skip, alert, marked_line, need_privilege
 
 TRAIN = JOB / "train.py"
 HANGS, RAISES = marked_line(TRAIN, "HANGS"), marked_line(TRAIN, "RAISES")
@@ -85,7 +85,7 @@ def crash(stage, order, words):
 def crash_of_init(stage):
     stage.watch()
     stage.train(is_init=True).order("raise")
-    stage.expect("FAILURE", "failed", "exited with 1")
+    stage.expect("FAILURE", "failed", "exited with 1", CONTAINER_NAME)
 
 
 @incident("Raises, with a CSV logger", BOTH)
@@ -333,7 +333,7 @@ def local_only(stage):
     stage.watch("LocalOnly true", SHORT_STALL)
     events.EventFile(stage.runs / "remote").log(1, loss=1)
     stage.train().order("sleep")
-    stage.expect("FAILURE", "stall")
+    stage.expect("FAILURE", "stall", CONTAINER_NAME)
     if stage.collectd.instances() != {"job"}:
         raise Miss("another host's run was read")
 
