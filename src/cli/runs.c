@@ -42,18 +42,6 @@ static int by_urgency(const void *a, const void *b) {
   return order ? order : strverscmp(x->path, y->path);
 }
 
-/* The training loss if there is one, and of several the most often logged. */
-static const struct mlt_series *loss_of(const struct mlt_run_summary *run) {
-  const struct mlt_series *loss = NULL;
-  MLT_EACH (series, run->series)
-    if (series->is_sampled && series->points &&
-        (!loss || (series->is_evaluation != loss->is_evaluation
-                       ? loss->is_evaluation
-                       : series->points > loss->points)))
-      loss = series;
-  return loss;
-}
-
 static void add_sparkline(struct mlt_table *table,
                           const struct mlt_series *loss) {
   static const char *const blocks[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
@@ -165,7 +153,7 @@ static void add_row(struct mlt_table *table,
                                                       [MLT_JOB_FAILED] = RED,
                                                       [MLT_JOB_QUIET] = DIM};
   const struct mlt_summary *job = run->job;
-  const struct mlt_series *loss = loss_of(run);
+  const struct mlt_series *loss = run->loss;
   const struct mlt_checkpoint *saved =
       job->checkpoints ? job->checkpoints->latest : NULL;
   add_name(table, run);
@@ -224,7 +212,7 @@ static void print_json(struct mlt_cli *cli, mlt_run_list runs) {
     return;
   yajl_gen_array_open(json);
   for (size_t i = 0; i < runs.len; i++) {
-    const struct mlt_series *loss = loss_of(runs.at[i]);
+    const struct mlt_series *loss = runs.at[i]->loss;
     mlt_json_open_run(json, runs.at[i]);
     if (loss)
       mlt_json_put_number(json, "loss", mlt_series_value(loss));

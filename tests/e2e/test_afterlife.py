@@ -76,15 +76,15 @@ def test_a_job_with_only_the_hook_is_watched_until_it_ends(collectd, runs, train
 
 def test_nan_in_events_is_not_told_again_from_the_state_file(collectd, runs):
     job = HuggingFace(runs / "job")
-    job.save(1, grad_norm=1)
+    job.save(1, loss=1)
     events = EventFile(runs / "job/logs")
     daemon = collectd(watch(runs))
     daemon.wait_value("mltrain_run-job/count-step", 1)
     for step in range(2, 9):
-        events.log(step, grad_norm=float("nan" if step == 3 else 1))
+        events.log(step, loss=float("nan" if step == 3 else 1))
     daemon.wait_alert("nonfinite", "OKAY")
-    job.history.append({"step": 3, "grad_norm": float("nan")})
-    job.save(8, grad_norm=1)
+    job.history.append({"step": 3, "loss": float("nan")})
+    job.save(8, loss=1)
     daemon.wait_value("mltrain_run-job/count-nonfinite", 1)
     daemon.wait_polls()
     assert [alert.severity for alert in daemon.alerts()] == ["WARNING", "OKAY"]

@@ -142,8 +142,9 @@ def test_hugging_face_hides_a_nan_loss_in_vain(runs, collectd):
     job.save(10, loss=0.7, grad_norm=1.0)
     daemon = collectd(watch(runs))
     daemon.wait_value("mltrain_scalar-job/gauge-loss", 0.7)
-    job.save(20, loss=0.0, grad_norm=math.nan)
-    assert '"grad_norm" is NaN at step 20' in daemon.wait_alert("nonfinite", "WARNING").message
+    for step in 20, 30, 40:
+        job.save(step, loss=0.0, grad_norm=math.nan)
+    assert '"grad_norm" is NaN at step 40' in daemon.wait_alert("nonfinite", "FAILURE").message
 
 
 def test_a_dump_names_the_op_and_line_of_a_nan(runs, collectd):

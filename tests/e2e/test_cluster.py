@@ -40,7 +40,7 @@ def test_three_collectors_deliver_every_run_and_alert_once(division, runs, influ
     for node in nodes:
         node.wait_polls(1)
     for file in files.values():
-        file.log(2, grad_norm=math.nan)
+        file.log(2, aux_loss=math.nan)
     wait_for(lambda: len(central.alerts()) >= len(JOBS), "an alert for each job")
 
     def stored():

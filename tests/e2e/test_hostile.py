@@ -215,7 +215,7 @@ def nasty_run(runs):
         draft = runs.parent / "draft"
         events = EventFile(draft / name, host=name)
         events.append(scalar(NASTY + b"\0", 1, 1) + scalar("loss", 1, 1) + b"damage" * 9
-                      + scalar(NASTY + b"\0", 2, float("nan")) + record(field(2, 3)))
+                      + scalar(b"loss" + NASTY, 2, float("nan")) + record(field(2, 3)))
         os.mkfifo(draft / name / f"{name}.tfevents")
         text = NASTY.decode(errors="replace")
         (draft / f"hook{name}").mkdir()

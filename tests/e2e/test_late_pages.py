@@ -221,7 +221,7 @@ def test_a_nan_behind_undelivered_points_alerts_before_them(collectd, runs, shar
                        plugin=shared_state + "MaxValuesPerSecond 50")
     slow.wait_polls(1)
     log = Log(runs / "a", steps=steps)
-    log.append(scalar("grad_norm", steps[-1], math.nan))
+    log.append(scalar("aux_loss", steps[-1], math.nan))
     slow.wait_alert("nonfinite", "WARNING")
     assert len(arrived(slow)) < len(steps) / 2
     slow.wait_log("points are behind")

@@ -153,11 +153,11 @@ def test_a_run_with_10000_tags_keeps_its_progress_and_its_alerts(collectd, runs)
     log.add(1, 2, 3)
     daemon = collectd(watch(runs, "Patience 600"), interval=0.5)
     daemon.wait_value("mltrain_run-a/count-step", 3)
-    log.append(log.row(4) + scalar("grad_norm", 4, float("nan")))
-    assert '"grad_norm" is NaN' in daemon.wait_alert("nonfinite", "WARNING").message
+    log.append(log.row(4) + scalar("aux_loss", 4, float("nan")))
+    assert '"aux_loss" is NaN' in daemon.wait_alert("nonfinite", "WARNING").message
     daemon.wait_value("mltrain_run-a/count-step", 4)
     daemon.wait_value("mltrain-runs/count-drops", lambda drops: drops >= 5000)
-    assert sum(name.startswith("mltrain_scalar-") for name in daemon.series()) == 5000
+    assert sum(name.startswith("mltrain_scalar-") for name in daemon.series()) == 5001
     assert daemon.log().count("more tags than MaxTags") == 1
     assert is_sanitized() or memory_bytes(daemon, "VmHWM") < 64 * MB
 

@@ -146,10 +146,10 @@ def test_killing_a_hung_job_does_not_read_as_a_recovery(watching, runs, trainer)
 
 def spoil_a_tag(daemon, job, count):
     """Logs `count` NaNs in a tag that is never logged again, and returns the steps to come."""
-    job.append(b"".join(scalar("loss", step, 1) + scalar("warmup", step, math.nan)
+    job.append(b"".join(scalar("loss", step, 1) + scalar("warmup_loss", step, math.nan)
                         for step in range(1, count + 1)))
     severity = "FAILURE" if count >= 3 else "WARNING"
-    assert '"warmup"' in daemon.wait_alert("nonfinite", severity).message
+    assert '"warmup_loss"' in daemon.wait_alert("nonfinite", severity).message
     return itertools.count(count + 1)
 
 
@@ -209,5 +209,5 @@ def test_a_sub_run_is_joined_by_any_of_its_files(collectd, runs):
     sub_run.log(1, accuracy=1)
     daemon = collectd(watch(runs))
     daemon.wait_value("mltrain-runs/count-runs_running", 2)
-    sub_run.log(2, accuracy=math.nan)
+    sub_run.log(2, aux_loss=math.nan)
     assert daemon.wait_alert("nonfinite", "WARNING").run == "job"

@@ -1,13 +1,15 @@
 """Alerts about the training itself: its loss, its pace and its room, through collectd."""
+import json
 import math
 import os
 import random
 import shutil
+import subprocess
 import time
 
 import pytest
 
-from daemons import block, watch
+from daemons import BUILD, block, watch
 from events import EventFile, scalar
 from jobs import HuggingFace
 
@@ -84,3 +86,11 @@ def test_a_loss_that_comes_after_max_tags_gets_a_series(runs, watching):
     EventFile(runs / "job").log(1, a=1, b=1, c=1, d=1, loss=0.25)
     daemon.wait_value("mltrain_scalar-job/gauge-loss", 0.25)
     assert "mltrain_scalar-job/gauge-d" not in daemon.series()
+
+
+def test_the_command_shows_the_whole_loss_and_not_a_part(runs):
+    EventFile(runs / "job").log(1, **{"train/entropy_loss": -0.5, "train/box_loss": 2,
+                                      "train/loss": 0.25, "val_loss": 3})
+    shown = subprocess.run([BUILD / "mltrain", "runs", "--json", runs], capture_output=True,
+                           check=True).stdout
+    assert [run["loss"] for run in json.loads(shown)] == [0.25]
