@@ -1,5 +1,6 @@
 #include "plugin/collectd.h"
 
+#include "base/join.h"
 #include "plugin/state_writer.h"
 
 #include <math.h>
@@ -20,7 +21,7 @@ struct mlt_state_writer {
   pthread_cond_t changed;
   double written_time;
   _Atomic double sync_deadline; /* monotonic; INFINITY until the stop */
-  bool is_dirty, is_read_only, must_stop, has_stopped;
+  bool is_dirty, is_read_only, must_stop;
   int error;
 };
 
@@ -142,8 +143,6 @@ static void *run(void *argument) {
   }
   if (!writer->is_read_only)
     write_file(writer);
-  writer->has_stopped = true;
-  pthread_cond_broadcast(&writer->changed);
   pthread_mutex_unlock(&writer->lock);
   return NULL;
 }
@@ -195,16 +194,10 @@ bool mlt_state_writer_stop(struct mlt_state_writer *writer, double deadline) {
   pthread_mutex_lock(&writer->lock);
   writer->must_stop = true;
   pthread_cond_broadcast(&writer->changed);
-  while (!writer->has_stopped &&
-         mlt_cond_wait(&writer->changed, &writer->lock, deadline))
-    continue;
-  bool has_stopped = writer->has_stopped;
   pthread_mutex_unlock(&writer->lock);
-  if (!has_stopped) {
-    pthread_detach(writer->thread);
+  _Atomic double until = deadline;
+  if (!mlt_thread_join(writer->thread, &until, NULL))
     return false;
-  }
-  pthread_join(writer->thread, NULL);
   free_state_writer(writer);
   return true;
 }

@@ -1,5 +1,6 @@
 #include "plugin/collectd.h"
 
+#include "base/join.h"
 #include "plugin/status_writer.h"
 #include "report/own_file.h"
 #include "report/status_alerts.h"
@@ -33,7 +34,7 @@ struct mlt_status_writer {
   MLT_ARRAY(struct directory) directories;
   struct mlt_status_alerts alerts;
   double interval_s; /* the shortest of any Directory */
-  bool is_dirty, has_lost_alert, must_stop, has_stopped;
+  bool is_dirty, has_lost_alert, must_stop;
 };
 
 static void free_poll(struct poll *poll) {
@@ -143,8 +144,6 @@ static void *run(void *argument) {
   }
   if (writer->directories.len)
     write_file(writer);
-  writer->has_stopped = true;
-  pthread_cond_broadcast(&writer->changed);
   pthread_mutex_unlock(&writer->lock);
   return NULL;
 }
@@ -200,16 +199,10 @@ bool mlt_status_writer_stop(struct mlt_status_writer *writer, double deadline) {
   pthread_mutex_lock(&writer->lock);
   writer->must_stop = true;
   pthread_cond_broadcast(&writer->changed);
-  while (!writer->has_stopped &&
-         mlt_cond_wait(&writer->changed, &writer->lock, deadline))
-    continue;
-  bool has_stopped = writer->has_stopped;
   pthread_mutex_unlock(&writer->lock);
-  if (!has_stopped) {
-    pthread_detach(writer->thread);
+  _Atomic double until = deadline;
+  if (!mlt_thread_join(writer->thread, &until, NULL))
     return false;
-  }
-  pthread_join(writer->thread, NULL);
   free_status_writer(writer);
   return true;
 }

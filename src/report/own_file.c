@@ -1,13 +1,12 @@
 #include "report/own_file.h"
 
-#include "base/wait.h"
+#include "base/join.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 enum { MAX_FILE_BYTES = 1 << 30 };
-#define DEADLINE_CHECK_S 0.05
 
 int mlt_own_file_load(const char *path, mlt_buffer *text) {
   struct mlt_root root = {.follow_symlinks = true};
@@ -69,15 +68,9 @@ int mlt_draft_sync(struct mlt_draft *draft, const _Atomic double *deadline) {
     close((int)fd);
     return -error;
   }
-  while (mlt_mono() < *deadline) {
-    struct timespec until =
-        mlt_timespec(mlt_clock(CLOCK_REALTIME) + DEADLINE_CHECK_S);
-    void *result;
-    if (pthread_timedjoin_np(thread, &result, &until) == 0)
-      return -(int)(intptr_t)result;
-  }
-  pthread_detach(thread);
-  return 0;
+  void *result = NULL;
+  mlt_thread_join(thread, deadline, &result);
+  return -(int)(intptr_t)result;
 }
 
 int mlt_draft_finish(struct mlt_draft *draft, int status) {
