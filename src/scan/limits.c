@@ -9,6 +9,12 @@
  */
 enum { RESERVE_DIVISOR = 10 };
 
+static const struct mlt_dir *top_folder_of(const struct mlt_dir *dir) {
+  while (dir->depth > 1)
+    dir = dir->parent;
+  return dir;
+}
+
 bool mlt_dir_has_room_for_child(const struct mlt_tree *tree,
                                 const struct mlt_dir *dir, size_t listed) {
   size_t most = tree->context->config->max.directories;
@@ -17,7 +23,8 @@ bool mlt_dir_has_room_for_child(const struct mlt_tree *tree,
     return false;
   if (tree->directories < most - reserve || !dir->parent)
     return true;
-  if (dir->has_live_below && dir->descendants < reserve)
+  /* A tree of many small folders may use all of the limit. */
+  if (top_folder_of(dir)->descendants < reserve)
     return true;
   if (dir->share * (double)reserve >= (double)listed)
     return true;

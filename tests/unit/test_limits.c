@@ -9,9 +9,11 @@ static struct mlt_health_figures health(void) {
 }
 
 static void make_folders(const char *parent, int count) {
-  append_to(text("%s/README", parent), mlt_str("data"));
+  char path[PATH_MAX]; /* `parent` may be from text() */
+  mlt_str_copy(path, sizeof path, mlt_str(parent));
+  append_to(text("%s/README", path), mlt_str("data"));
   for (int i = 0; i < count; i++)
-    REQUIRE(mkdir(text("%s/%d", parent, i), 0755) == 0);
+    REQUIRE(mkdir(text("%s/%d", path, i), 0755) == 0);
 }
 
 START_TEST(max_files_keeps_the_events_and_the_newest_checkpoints) {
@@ -50,6 +52,15 @@ START_TEST(a_data_set_hides_no_run_of_a_team_mate) {
   start_training("team/bob/new", 10);
   pass(2 * MINUTE);
   expect_series("team__bob__new/mltrain_run/count-step", 12);
+}
+END_TEST
+
+START_TEST(many_small_folders_may_use_all_of_max_directories) {
+  world.config.max.directories = 101;
+  for (int i = 0; i < 20; i++)
+    make_folders(text("user%d", i), 4);
+  pass(MINUTE);
+  ck_assert_uint_eq(health().hidden, 0);
 }
 END_TEST
 
@@ -149,6 +160,7 @@ SUITE(limits) {
   tcase_add_test(tests, max_files_keeps_the_events_and_the_newest_checkpoints);
   tcase_add_test(tests, max_files_keeps_the_event_file_that_is_being_written);
   tcase_add_test(tests, a_data_set_hides_no_run_of_a_team_mate);
+  tcase_add_test(tests, many_small_folders_may_use_all_of_max_directories);
   tcase_add_test(tests, empty_event_files_hide_no_run);
   tcase_add_test(tests, a_sweep_hides_no_run_of_a_team_mate);
   tcase_add_test(tests, a_new_data_set_is_soon_looked_at_seldom);
