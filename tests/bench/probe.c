@@ -83,9 +83,8 @@ static int poll_idle(const char *path, bool is_retired) {
   if (!engine)
     return 1;
   struct mlt_time now = mlt_now();
-  poll_once(engine, &now, 0);
-  poll_once(engine, &now,
-            is_retired ? 2 * config.retire_after_s : config.interval_s);
+  poll_once(engine, &now, is_retired ? 2 * config.retire_after_s : 0);
+  poll_once(engine, &now, config.interval_s);
   poll_once(engine, &now, config.interval_s);
 
   uint64_t calls = mlt_engine_health(engine).calls;
