@@ -10,6 +10,7 @@
 
 static struct mlt_options options;
 static struct mlt_services services;
+static bool has_started;
 static double stop_deadline;
 /* Threads that hang in a dead mount, and keep all that they point to. */
 static MLT_ARRAY(void *) abandoned;
@@ -34,9 +35,13 @@ static void abandon(void *thing) {
   (void)MLT_PUSH(abandoned, thing);
 }
 
+/* Before we have started, this is called only for a watcher that collectd could
+ * not register, and the others go on. */
 static void stop_watcher(void *watcher) {
-  if (!stop_deadline)
+  if (has_started && !stop_deadline) {
     stop_deadline = mlt_mono() + WORKERS_STOP_S;
+    mlt_workers_ask_to_stop(stop_deadline);
+  }
   if (!mlt_watcher_stop(watcher, fmax(stop_deadline, mlt_mono())))
     abandon(watcher);
 }
@@ -87,6 +92,7 @@ static int on_init(void) {
                                  0, &(user_data_t){services.sinks, NULL});
   for (size_t i = 0; i < options.directories.len; i++)
     watch(&options.directories.at[i], i + 1);
+  has_started = true;
   return 0;
 }
 

@@ -217,7 +217,9 @@ static void beat(struct mlt_sender *sender) {
 
 /* These two return false if the sender must give way first. */
 static bool wait_for_turn(struct mlt_pacer *pacer, struct mlt_sender *sender) {
-  /* In short naps, each worth many values, that other work can come between. */
+  /* Each nap earns half a burst, since waking collectd's write threads costs
+   * more than a value does. Naps are short, so that other work can come
+   * between. */
   for (;;) {
     double early_s = pacer->next_turn - mlt_mono();
     if (early_s <= 0.002)
@@ -225,7 +227,8 @@ static bool wait_for_turn(struct mlt_pacer *pacer, struct mlt_sender *sender) {
     if (mlt_sender_must_give_way(sender))
       return false;
     pthread_mutex_unlock(&pacer->lock);
-    struct timespec nap = mlt_timespec(fmin(early_s, GRACE_S));
+    struct timespec nap = mlt_timespec(
+        fmin(early_s + BURST / 2.0 / sender->values_per_s, GRACE_S));
     nanosleep(&nap, NULL);
     beat(sender);
     pthread_mutex_lock(&pacer->lock);

@@ -26,6 +26,7 @@ struct round {
 };
 
 struct mlt_worker {
+  struct mlt_worker *prev, *next;
   const struct mlt_directory_options *options;
   const struct mlt_services *services;
   pthread_t thread;
@@ -53,6 +54,9 @@ struct mlt_worker {
   bool has_backlog, has_points, is_points_turn, has_logged_drop;
   size_t log_lines; /* in this poll */
 };
+
+/* Only collectd's main thread starts and stops workers, and uses this list. */
+static struct mlt_worker *running;
 
 /* The engine's output */
 
@@ -342,8 +346,10 @@ struct mlt_worker *mlt_worker_start(const struct mlt_directory_options *options,
   worker->engine = mlt_engine_create(&options->config, &worker->output,
                                      &services->processes);
   if (worker->engine && mlt_saver_restore(&worker->saver, worker->engine) &&
-      mlt_thread_create(&worker->thread, run, worker, "mltrain poll") == 0)
+      mlt_thread_create(&worker->thread, run, worker, "mltrain poll") == 0) {
+    DL_APPEND(running, worker);
     return worker;
+  }
   free_worker(worker);
   return NULL;
 }
@@ -371,7 +377,7 @@ void mlt_worker_note_hang(struct mlt_worker *worker) {
   worker->was_hung = true;
 }
 
-void mlt_worker_ask_to_stop(struct mlt_worker *worker, double deadline) {
+static void ask_to_stop(struct mlt_worker *worker, double deadline) {
   pthread_mutex_lock(&worker->lock);
   worker->stop_deadline = deadline;
   worker->sender.must_stop = true;
@@ -379,8 +385,14 @@ void mlt_worker_ask_to_stop(struct mlt_worker *worker, double deadline) {
   pthread_mutex_unlock(&worker->lock);
 }
 
+void mlt_workers_ask_to_stop(double deadline) {
+  for (struct mlt_worker *worker = running; worker; worker = worker->next)
+    ask_to_stop(worker, deadline);
+}
+
 bool mlt_worker_stop(struct mlt_worker *worker, double deadline) {
-  mlt_worker_ask_to_stop(worker, deadline);
+  DL_DELETE(running, worker);
+  ask_to_stop(worker, deadline);
   pthread_mutex_lock(&worker->lock);
   /* The worker itself waits for the queue until the deadline. */
   while (!worker->has_stopped &&

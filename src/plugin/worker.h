@@ -25,8 +25,9 @@ struct mlt_worker_status mlt_worker_poll(struct mlt_worker *worker,
                                          double deadline);
 /* It has been waiting for the storage for a long time. */
 void mlt_worker_note_hang(struct mlt_worker *worker);
-/* Lets it begin to stop, and returns at once. */
-void mlt_worker_ask_to_stop(struct mlt_worker *worker, double deadline);
+/* Lets all workers begin to stop, and returns at once. So one that hangs takes
+ * none of the others' time. */
+void mlt_workers_ask_to_stop(double deadline);
 /* True if it ended by the monotonic deadline, and is freed. If not, it is left
  * behind, and so must be all that it points to. */
 bool mlt_worker_stop(struct mlt_worker *worker, double deadline);
