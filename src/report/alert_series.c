@@ -1,5 +1,7 @@
 #include "report/alert_series.h"
 
+#include <assert.h>
+
 enum alert_state { NOTHING_TO_REPORT, OPEN, ENDED };
 
 struct mlt_alerted_run {
@@ -71,6 +73,7 @@ void mlt_alert_series_report(struct mlt_alert_series *series,
   HASH_ITER (hh, series->runs, run, next) {
     if (report_run(run, context))
       continue;
+    assert(series->runs);
     HASH_DEL(series->runs, run);
     free(run);
   }

@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { MAX_OP_TYPES = 64, MAX_CHECKPOINT_METRICS = 64 };
+enum { MAX_CHECKPOINT_METRICS = 64 };
 
 /* The series of one plugin for one run. */
 struct group {
@@ -81,7 +81,7 @@ static void report_op_types(const struct mlt_context *context,
     newest = newest->next;
   size_t count = 0;
   MLT_EACH (entry, newest->op_types)
-    if (count++ < MAX_OP_TYPES)
+    if (count++ < MLT_MAX_OP_TYPES)
       emit_named(&group, "count", "op_", mlt_str(mlt_dump_key(entry)),
                  (double)((const struct mlt_dump_count *)entry)->count);
 }

@@ -31,7 +31,8 @@ def series_of_runs(daemon):
 def test_brief_keeps_the_scalars_and_five_series(collectd, runs):
     job = training(runs)
     daemon = collectd(watch(runs, 'Detail "brief"'))
-    assert series_of_runs(daemon) == BRIEF | {LOSS, RATE}
+    owner = f"mltrain_run-job/bool-owner_{job.path.owner()}"
+    assert series_of_runs(daemon) == BRIEF | {LOSS, RATE, owner}
     job.log(11, loss=math.nan)
     daemon.wait_value("mltrain_run-job/count-nonfinite", 1)
 
