@@ -120,7 +120,9 @@ static double gap_of(const struct mlt_liveness *liveness,
                      const struct mlt_poll_evidence *evidence) {
   double elapsed_s = liveness->new_progress - liveness->last_progress;
   double watched_s = liveness->watched_silence_s + evidence->interval_s;
-  return fmin(elapsed_s, fmax(watched_s, evidence->longest_gap_s));
+  double by_files_s =
+      fmin(elapsed_s + liveness->found_late_s, evidence->longest_gap_s);
+  return fmax(fmin(elapsed_s, watched_s), by_files_s);
 }
 
 static void learn_gap(struct mlt_liveness *liveness, double gap_s) {
@@ -136,6 +138,10 @@ static void learn_gap(struct mlt_liveness *liveness, double gap_s) {
 static void learn_from_progress(struct mlt_liveness *liveness,
                                 const struct mlt_poll_evidence *evidence) {
   double gap_s = gap_of(liveness, evidence);
+  liveness->found_late_s =
+      fmax(liveness->new_progress - liveness->last_progress -
+               liveness->watched_silence_s - evidence->interval_s,
+           0);
   if (liveness->has_break || evidence->has_restarted ||
       evidence->phase < liveness->phase) {
     liveness->resumed = evidence->now;

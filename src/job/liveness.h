@@ -48,6 +48,8 @@ struct mlt_liveness {
   double first_wait_s; /* the longest that a launch took to its first step */
 
   double last_progress, last_pause;
+  /* If we were not watching, the last progress may be this much older. */
+  double found_late_s;
   double last_activity; /* progress, or a change that is none, such as a copy */
   double watched_silence_s, watched_inactivity_s;
   double resumed;      /* the last progress that followed a break in the job */

@@ -130,6 +130,16 @@ START_TEST(evaluator_waits_an_hour_for_each_checkpoint) {
 }
 END_TEST
 
+START_TEST(step_that_is_found_late_does_not_shorten_the_limit) {
+  start_training("resnet", 40 * MINUTE);
+  pass(25 * MINUTE);
+  pause_collectd();
+  pass(50 * MINUTE);
+  start_collectd();
+  pass(DAY);
+}
+END_TEST
+
 START_TEST(job_with_no_first_step_warns_until_it_has_one) {
   struct trainer *job = open_writer("resnet", spawn(0));
   pass(29 * MINUTE);
@@ -182,6 +192,7 @@ SUITE(processes) {
   tcase_add_test(tests, short_sleeps_lengthen_the_limit);
   tcase_add_test(tests, long_sleep_after_each_long_epoch_pages_only_once);
   tcase_add_test(tests, evaluator_waits_an_hour_for_each_checkpoint);
+  tcase_add_test(tests, step_that_is_found_late_does_not_shorten_the_limit);
   tcase_add_test(tests, job_with_no_first_step_warns_until_it_has_one);
   tcase_add_loop_test(tests, crash_loop_makes_a_new_version_each_time, 0, 2);
   return suite_of("processes", tests);
