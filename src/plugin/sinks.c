@@ -2,6 +2,7 @@
 
 #include "output/names.h"
 #include "plugin/notify.h"
+#include "plugin/taps.h"
 
 #include <curl/curl.h>
 #include <math.h>
@@ -140,7 +141,7 @@ static int on_write(const data_set_t *set, const value_list_t *list,
   uint64_t id;
   if (!list->meta || strcmp(list->plugin, TRACEBACK_PLUGIN) != 0 ||
       meta_data_get_unsigned_int(list->meta, ID_KEY, &id) != 0)
-    return 0;
+    return mlt_status_of_unwritten_value();
   struct outlet *outlet = data->data;
   struct mlt_sinks *sinks = outlet->sinks;
   struct mlt_traceback *traceback = NULL;
