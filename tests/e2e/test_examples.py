@@ -87,8 +87,9 @@ def test_cluster_and_a_node_that_goes_silent(runs, influx, example):
 
 def test_relay(runs, example):
     with Listener() as vision, Listener() as speech:
-        daemon = example("minimal relay", {"grpc://vision.example.org:6064": vision.address,
-                                   "grpc://speech.example.org:6064": speech.address}, csv=True)
+        daemon = example("minimal relay", {
+            "grpc://vision.example.org:6064": vision.address,
+            "grpc://speech.example.org:6064": speech.address}, csv=True)
         for line, team in enumerate(["other", "vision", "speech"]):
             trial = RayTrial(runs / team / "job")
             trial.report(1, loss=1)
