@@ -71,8 +71,8 @@ struct mlt_newness {
   double new_after;   /* what is dated after this is new even so; or INFINITY */
   uint64_t old_size;  /* of a tailed file when we first read it; or 0 */
   uint64_t told_size; /* of a log: an end that begins before here was told */
-  uint64_t saved_told_size; /* told_size, as the last collectd left it */
-  double told_time;   /* when that end came */
+  uint64_t saved_told_size;    /* told_size, as the last collectd left it */
+  double told_time;            /* when that end came */
   struct mlt_position checked; /* the alerts have seen all up to here */
 };
 

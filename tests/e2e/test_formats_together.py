@@ -90,7 +90,7 @@ def test_the_silence_of_wandb_raises_no_alert(runs, collectd):
     (runs / "plain/metrics.csv").write_text("step,loss\n0,1\n1,1\n")
     daemon.wait_alert("quiet", "WARNING")
     daemon.wait_polls()
-    assert [alert.message.split(":")[0] for alert in daemon.alerts()] == ["plain"]
+    assert [alert.run for alert in daemon.alerts()] == ["plain"]
 
 
 def test_checkpoints_above_the_logs_that_they_belong_to(runs, mltrain):

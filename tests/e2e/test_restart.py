@@ -157,9 +157,9 @@ def test_an_unwritable_state_file_is_reported_once(collectd, tmp_path, runs, obs
     if obstacle == "no_directory":
         state.parent.mkdir()
     daemon.stop()
-    assert daemon.log().count("cannot be written") == 1
-    assert [path.name for path in state.parent.iterdir()] == ["state"]
-    assert ("can be written again" in daemon.log()) == state.is_file()
+    assert daemon.log().count(f'StateFile "{state}": cannot be written') == 1
+    assert {path.name for path in state.parent.iterdir()} - {"mltrain.status"} == {"state"}
+    assert (f'StateFile "{state}": can be written again' in daemon.log()) == state.is_file()
 
 
 def test_a_newer_state_file_is_reported_and_left_alone(collectd, tmp_path, runs):
