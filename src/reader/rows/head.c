@@ -40,6 +40,7 @@ enum mlt_match mlt_head_match(struct mlt_entry *entry, mlt_head_judge *judge) {
   }
   size_t max_bytes = MLT_HEAD_BYTES;
   struct mlt_str head = mlt_entry_head(entry);
+  errno = 0;
   enum mlt_match match = judge(arena, as_text(arena, head));
   /* A log may begin with a long row of settings, or have a great many columns.
    */
@@ -50,6 +51,10 @@ enum mlt_match mlt_head_match(struct mlt_entry *entry, mlt_head_judge *judge) {
     head = mlt_entry_long_head(entry, max_bytes);
     match = judge(arena, as_text(arena, head));
   }
+  /* A judge that ran out of memory has not seen what the file is. */
+  bool is_taken = match == MLT_MATCH_YES || match == MLT_MATCH_MAYBE;
+  if (!is_taken && errno == ENOMEM)
+    entry->error = ENOMEM;
   mlt_arena_release(arena);
   if (match != MLT_MATCH_LATER)
     return match;
