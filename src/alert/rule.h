@@ -13,8 +13,10 @@ struct mlt_directory_summary {
   double hung_s;        /* for which the poll has not moved */
   double blocked_s;     /* for which collectd has taken none of our values */
   bool has_polled;      /* since the last check */
-  size_t hidden;   /* files and directories that we should see and cannot */
-  double hidden_s; /* for which there have been any */
+  size_t hidden;    /* files and directories that we should see and cannot */
+  double hidden_s;  /* for which there have been any */
+  int hidden_cause; /* the gravest: a higher number is graver */
+  double cause_s;   /* for which that has been the gravest */
   const char *hidden_example;
 };
 

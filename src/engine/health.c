@@ -39,14 +39,15 @@ static void count_slot(const struct mlt_job_slot *slot,
 
 struct mlt_health_figures mlt_engine_health(const struct mlt_engine *engine) {
   const struct mlt_context *context = &engine->context;
-  struct mlt_health_figures health = {.damaged = context->damaged,
-                                      .denials = context->denials,
-                                      .drops = context->drops,
-                                      .calls = engine->tree.root.calls,
-                                      .slow_path_values =
-                                          engine->jobs.slow_path_values,
-                                      .hidden = engine->tree.hidden,
-                                      .root_error = engine->tree.root_error};
+  struct mlt_health_figures health = {
+      .damaged = context->damaged,
+      .denials = context->denials,
+      .drops = context->drops,
+      .calls = engine->tree.root.calls,
+      .slow_path_values = engine->jobs.slow_path_values,
+      .hidden = engine->tree.hidden,
+      .hidden_cause = (int)engine->tree.hidden_cause,
+      .root_error = engine->tree.root_error};
   memcpy(health.hidden_example, engine->tree.hidden_example,
          sizeof health.hidden_example);
   MLT_EACH_SLOT (slot, engine)

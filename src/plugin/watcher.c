@@ -16,7 +16,7 @@ struct mlt_watcher {
   char alerts_scope[MLT_NAME_SIZE];
   struct mlt_worker_status last;
   double last_tick; /* monotonic */
-  double hung_s, hidden_s;
+  double hung_s, hidden_s, cause_s;
   const char *obstacle; /* that keeps the worker from starting, or NULL */
 };
 
@@ -106,6 +106,8 @@ static void check_alerts(struct mlt_watcher *watcher,
       .has_polled = status->polls > watcher->last.polls,
       .hidden = status->hidden,
       .hidden_s = watcher->hidden_s,
+      .hidden_cause = status->hidden_cause,
+      .cause_s = watcher->cause_s,
       .hidden_example = status->hidden_example};
   struct mlt_output output = {.context = watcher, .alert = on_alert};
   if (mlt_alerts_check_directory(&watcher->alerts, &output, watcher->config,
@@ -128,6 +130,8 @@ void mlt_watcher_tick(struct mlt_watcher *watcher) {
   bool has_moved = status.is_idle || status.beats != watcher->last.beats;
   watcher->hung_s = has_moved ? 0 : watcher->hung_s + elapsed_s;
   watcher->hidden_s = status.hidden ? watcher->hidden_s + elapsed_s : 0;
+  bool has_same_cause = status.hidden_cause == watcher->last.hidden_cause;
+  watcher->cause_s = has_same_cause ? watcher->cause_s + elapsed_s : 0;
   /* Jobs on a mount that hung have hung with it, through no fault of theirs. */
   if (watcher->hung_s > fmin(config->alerts[MLT_ALERT_BLIND].after_s,
                              config->alerts[MLT_ALERT_STALL].after_s / 2))

@@ -265,6 +265,7 @@ static void work_between_polls(struct mlt_worker *worker) {
 static void publish_poll(struct mlt_worker *worker, uint64_t asked) {
   worker->status.polls = asked;
   worker->status.hidden = worker->health.hidden;
+  worker->status.hidden_cause = worker->health.hidden_cause;
   memcpy(worker->status.hidden_example, worker->health.hidden_example,
          sizeof worker->status.hidden_example);
   worker->sender.is_wanted = worker->polls_asked > asked;

@@ -13,6 +13,7 @@ struct mlt_worker_status {
   uint64_t polls;
   double blocked_s; /* for which collectd has taken none of its values */
   size_t hidden;
+  int hidden_cause;
   char hidden_example[256];
 };
 

@@ -7,8 +7,6 @@
 
 #include <math.h>
 
-enum { MAX_CHECKPOINT_METRICS = 64 };
-
 /* The series of one plugin for one run. */
 struct group {
   const struct mlt_context *context;
@@ -119,7 +117,7 @@ static void report_metrics(const struct mlt_context *context,
     const struct mlt_metric *metric = &metrics.at[i];
     if (!mlt_metric_decides_best(context->config, metric->name)) {
       if (!mlt_config_selects_tag(context->config, metric->name) ||
-          sent == MAX_CHECKPOINT_METRICS)
+          sent == MLT_MAX_METRIC_SERIES)
         continue;
       sent++;
     }

@@ -10,7 +10,8 @@ struct mlt_health_figures {
   uint64_t backlog_bytes; /* to read, or with Points "all" to deliver */
   uint64_t damaged, denials, drops, calls;
   uint64_t slow_path_values;
-  size_t hidden; /* files and directories that we should see and cannot */
+  size_t hidden;    /* files and directories that we should see and cannot */
+  int hidden_cause; /* the gravest: a higher number is graver */
   char hidden_example[256]; /* printable */
   int root_error;           /* an errno, or 0 */
 };

@@ -327,3 +327,14 @@ def test_a_late_checkpoint_of_a_large_run_says_that_it_has_no_metrics(collectd, 
     (runs / "a/checkpoints/epoch=0-step=5.ckpt").write_bytes(b"PK\3\4")
     daemon.wait_log("they are not read again for its metrics")
     daemon.wait_value("mltrain-runs/count-drops", 1)
+
+
+def test_a_tree_that_is_too_deep_does_not_keep_a_graver_cause_from_being_told(collectd, runs):
+    Log(runs / "a")
+    (runs / "b/c/d").mkdir(parents=True)
+    daemon = collectd(watch(runs, "MaxDepth 2", "Patience 0.5"), interval=0.1)
+    assert "MaxDepth" in daemon.wait_alert("blind", "WARNING").message
+    runs.rename(runs.with_name("share"))
+    runs.mkdir()
+    wait_for(lambda: any("unmounted" in found.message for found in daemon.alerts("blind")), "blind")
+    assert len(daemon.alerts("blind")) == 2

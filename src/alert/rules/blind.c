@@ -3,7 +3,18 @@
 
 struct state {
   bool has_lesser_cause; /* than a hung poll */
+  int hidden_cause;      /* the last one that has lasted for After, or 0 */
 };
+
+/* A tree that is too deep must not keep an unmounted share from being told. */
+static bool has_graver_cause(const struct mlt_check *check) {
+  const struct mlt_directory_summary *directory = check->directory;
+  struct state *state = check->state;
+  int before = state->hidden_cause;
+  if (!before || directory->cause_s > check->settings->after_s)
+    state->hidden_cause = directory->hidden_cause;
+  return before && state->hidden_cause > before;
+}
 
 static struct mlt_finding check_blind(const struct mlt_check *check) {
   const struct mlt_directory_summary *directory = check->directory;
@@ -25,7 +36,9 @@ static struct mlt_finding check_blind(const struct mlt_check *check) {
     state->has_lesser_cause = has_trouble;
   if (directory->hidden_s > after_s || directory->blocked_s > after_s)
     return (struct mlt_finding){.severity = MLT_SEVERITY_WARNING,
-                                .is_news = true};
+                                .is_news = true,
+                                .has_new_cause = has_graver_cause(check)};
+  state->hidden_cause = 0;
   return (struct mlt_finding){.severity = MLT_SEVERITY_OKAY,
                               .cannot_tell =
                                   has_trouble || !directory->has_polled};
