@@ -51,11 +51,15 @@ void mlt_engine_note_hang(struct mlt_engine *engine) {
 }
 
 /* Unlike realpath, this needs no right to the directories above the root. */
-static char *absolute_path_of(const struct mlt_root *root) {
+static void find_absolute_root(struct mlt_engine *engine) {
   char link[64], path[PATH_MAX];
-  snprintf(link, sizeof link, "/proc/self/fd/%d", root->fd);
+  snprintf(link, sizeof link, "/proc/self/fd/%d", engine->tree.root.fd);
   ssize_t len = readlink(link, path, sizeof path);
-  return len > 0 ? mlt_str_dup((struct mlt_str){path, (size_t)len}) : NULL;
+  if (len <= 0)
+    return;
+  engine->jobs.root = mlt_str_dup((struct mlt_str){path, (size_t)len});
+  if (!engine->jobs.root)
+    mlt_lacks_memory(&engine->context, NULL);
 }
 
 void mlt_engine_scan(struct mlt_engine *engine, struct mlt_time now) {
@@ -76,7 +80,7 @@ void mlt_engine_scan(struct mlt_engine *engine, struct mlt_time now) {
     advance_watch_clock(engine, spacing_s);
   if (is_there) {
     if (!engine->jobs.root)
-      engine->jobs.root = absolute_path_of(&tree->root);
+      find_absolute_root(engine);
     mlt_claim_logs(engine);
     if (engine->needs_grouping)
       mlt_group(engine);
