@@ -11,6 +11,13 @@
 #include <uthash.h>
 #include <utlist.h>
 
+/* Most tables hold one job's few runs or tags, and there may be 100,000 jobs.
+ * The default of 32 buckets takes 512 bytes for each. */
+#undef HASH_INITIAL_NUM_BUCKETS
+#undef HASH_INITIAL_NUM_BUCKETS_LOG2
+#define HASH_INITIAL_NUM_BUCKETS 8U
+#define HASH_INITIAL_NUM_BUCKETS_LOG2 3U
+
 #define MLT_ADDED(element) ((element)->hh.tbl != NULL)
 
 /* Walks a hash table in the order of insertion. The body must not delete. */
