@@ -76,7 +76,8 @@ static void add_note(struct mlt_table *table,
   const struct mlt_summary *job = run->job;
   const struct mlt_slowdown *slowdown = &run->steps->slowdown;
   const struct mlt_stack_frame *frame =
-      job->stack.traceback ? mlt_traceback_user_frame(job->stack.traceback) : NULL;
+      job->stack.traceback ? mlt_traceback_user_frame(job->stack.traceback)
+                           : NULL;
   if (job->state == MLT_JOB_STALLED && frame)
     mlt_table_add(table, RED, "pid %" PRId64 " at %s:%d", job->writer.pid,
                   mlt_str_base(mlt_str(frame->file)).at, frame->line);

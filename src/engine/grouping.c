@@ -3,11 +3,15 @@
 #include "engine/private.h"
 #include "layout/layout.h"
 
+#include <assert.h>
+
 static void set_experiment(struct mlt_engine *engine,
                            struct mlt_dir_state *state,
                            struct mlt_file_cursor *experiment) {
-  if (state->experiment && !experiment)
+  if (state->experiment && !experiment) {
+    assert(state != engine->experiments || state->prev == state || state->next);
     DL_DELETE(engine->experiments, state);
+  }
   if (!state->experiment && experiment)
     DL_APPEND(engine->experiments, state);
   state->experiment = experiment;

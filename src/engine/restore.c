@@ -4,6 +4,7 @@
 #include "engine/private.h"
 #include "output/names.h"
 
+#include <assert.h>
 #include <math.h>
 
 /* Long enough for an unmounted share to come back. */
@@ -137,6 +138,7 @@ void mlt_forget_expired(struct mlt_engine *engine) {
     if (engine->watch_clock - job->since <= context->config->patience_s)
       break;
     mlt_alerts_end(&job->alerts, context->output, NULL, "the run is gone");
+    assert(job == engine->restored_jobs && !job->hh.prev); /* the oldest */
     HASH_DEL(engine->restored_jobs, job);
     free(job);
   }
@@ -167,9 +169,11 @@ static bool restore_positions(struct mlt_engine *engine,
   return !engine->context.has_logged_memory;
 }
 
-static bool restore_processes(struct mlt_engine *engine, const struct mlt_saved_state *saved) {
+static bool restore_processes(struct mlt_engine *engine,
+                              const struct mlt_saved_state *saved) {
   for (size_t i = 0; i < saved->processes.len; i++) {
-    struct mlt_restored_job *job = restored_job(engine, saved->processes.at[i].job);
+    struct mlt_restored_job *job =
+        restored_job(engine, saved->processes.at[i].job);
     if (!job)
       return false;
     job->known_process = saved->processes.at[i].process;
@@ -181,7 +185,8 @@ bool mlt_engine_restore(struct mlt_engine *engine,
                         const struct mlt_saved_state *saved, bool own) {
   if (own && saved->time > 0)
     engine->checked_time = saved->time;
-  if (own && !(restore_positions(engine, saved) && restore_processes(engine, saved)))
+  if (own &&
+      !(restore_positions(engine, saved) && restore_processes(engine, saved)))
     return false;
   for (size_t i = 0; i < saved->open.len; i++) {
     const struct mlt_open_alert *open = &saved->open.at[i];
@@ -208,9 +213,9 @@ static bool save_position(mlt_saved_positions *list, uint64_t key,
 /* How far the alerts have seen matters only for a job that may be going on. */
 static bool save_stream(const struct mlt_stream *stream, bool is_retired,
                         struct mlt_saved_state *saved) {
-  struct mlt_position told = {
-      .identity = !is_retired && stream->newness.told_size,
-      .record = stream->newness.told_size};
+  struct mlt_position told = {.identity =
+                                  !is_retired && stream->newness.told_size,
+                              .record = stream->newness.told_size};
   return save_position(&saved->checked, told_key(stream), &told) &&
          save_position(&saved->delivered, stream->key, &stream->delivered) &&
          (is_retired || save_position(&saved->checked, stream->key,
@@ -242,11 +247,13 @@ bool mlt_engine_save(const struct mlt_engine *engine,
       continue;
     char name[MLT_NAME_SIZE];
     mlt_run_name(name, engine->context.config, slot->dir->path);
-    if (!mlt_saved_state_add_job(saved, name, &slot->alerts, &slot->known_process))
+    if (!mlt_saved_state_add_job(saved, name, &slot->alerts,
+                                 &slot->known_process))
       return false;
   }
   MLT_EACH (job, engine->restored_jobs)
-    if (!mlt_saved_state_add_job(saved, job->name, &job->alerts, &job->known_process))
+    if (!mlt_saved_state_add_job(saved, job->name, &job->alerts,
+                                 &job->known_process))
       return false;
   MLT_EACH (file, engine->absent_files)
     if (!save_position(&saved->delivered, file->key, &file->delivered) ||

@@ -113,7 +113,7 @@ enum mlt_search_result mlt_slot_search(struct mlt_engine *engine,
     tell_of_files(engine, slot);
   }
   slot->wants_search = false;
-  if (!slot->search)
+  if (!processes || !slot->search)
     return MLT_SEARCH_FAILED;
   struct mlt_process_answer answer;
   processes->ask(processes->self, slot->search, engine->context.now, &answer);

@@ -180,9 +180,6 @@ void mlt_run_send(const struct mlt_run *run, struct mlt_traceback *traceback);
 struct mlt_series *mlt_run_find_series(const struct mlt_run *run,
                                        struct mlt_str tag);
 
-/* summary.c. It has trained, and not merely opened its files. */
-bool mlt_job_has_begun(const struct mlt_job *job);
-
 /* lookup.c: gives checkpoints their points. */
 /* The job's checkpoints, made if need be; or NULL. */
 struct mlt_checkpoints *mlt_job_checkpoints(struct mlt_job *job);
@@ -268,10 +265,6 @@ void mlt_job_list_snapshots(const struct mlt_job *job,
                             struct mlt_snapshot_list *list);
 /* The snapshot of a running process that changed last, or NULL. */
 const struct mlt_input *mlt_job_newest_heartbeat(const struct mlt_job *job);
-
-/* input.c */
-void mlt_input_on_record(struct mlt_observer *observer, uint64_t position,
-                         double time);
 
 /* logs.c */
 /* False if memory ran out. */

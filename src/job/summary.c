@@ -31,7 +31,7 @@ static void update_dumps(struct mlt_job *job) {
                                                 run, send_for_run}));
 }
 
-bool mlt_job_has_begun(const struct mlt_job *job) {
+static bool has_begun(const struct mlt_job *job) {
   const struct mlt_series *step_tag =
       job->main_run ? job->main_run->step_tag : NULL;
   if (step_tag && (step_tag->advances || !step_tag->is_evaluation))
@@ -267,7 +267,7 @@ const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,
 
   struct mlt_summary *summary = &job->summary;
   struct mlt_steps *steps = job->main_run ? job->main_run->steps : NULL;
-  uint64_t restarts = steps ? steps->restarts : 0;
+  uint64_t restarts = job->main_run ? steps->restarts : 0;
   *summary = (struct mlt_summary){
       .name = job->name,
       .path = job->path,
@@ -277,7 +277,7 @@ const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,
       .step = mlt_job_step(job),
       .steps = steps,
       .liveness = &job->liveness,
-      .has_begun = mlt_job_has_begun(job),
+      .has_begun = has_begun(job),
       .has_restarted = job->has_summary && restarts != job->restarts,
       .last_watched = job->last_watched,
       .checkpoints = job->checkpoints,

@@ -12,8 +12,7 @@ static const char *describe(int error) {
       "it is MaxDepth deep; its directories are not entered",
       "more directories than MaxDirectories; some here are not entered",
       "more live jobs than MaxRuns; this one is not read",
-      "half of MaxRuns is in use; this job is not read while its files are "
-      "empty"};
+      "half of MaxRuns is in use; this job is not read while it is empty"};
   if (error == MLT_EUNMOUNTED)
     return "it has become another, empty directory, as when a share is "
            "unmounted";
