@@ -173,6 +173,15 @@ static inline bool mlt_summary_is_as_we_left_it(const struct mlt_summary *job) {
          job->now.wall - job->silence_s < job->last_watched;
 }
 
+/* Its saves have shown how often they come. A job that saves only its best
+ * model has no such interval. */
+static inline bool
+mlt_summary_has_save_interval(const struct mlt_summary *job) {
+  const struct mlt_checkpoint *latest = job->checkpoints->latest;
+  return job->checkpoints->interval_count >= 2 && job->steps && latest &&
+         !strcasestr(mlt_str_base(mlt_str(latest->path)).at, "best");
+}
+
 /* It has had fewer than `finite` good points since its last bad one. */
 static inline bool mlt_streak_lasts(const struct mlt_streak *streak,
                                     uint32_t finite) {

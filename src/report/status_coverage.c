@@ -146,13 +146,6 @@ static enum coverage crash_coverage(const struct mlt_summary *job,
   return coverage == COVERED ? NO_EXIT_STATUS : coverage;
 }
 
-/* What the `checkpoint` rule needs before it can call a save late. */
-static bool has_save_interval(const struct mlt_summary *job) {
-  const struct mlt_checkpoint *latest = job->checkpoints->latest;
-  return job->checkpoints->interval_count >= 2 && job->steps && latest &&
-         !strcasestr(mlt_str_base(mlt_str(latest->path)).at, "best");
-}
-
 static enum coverage checkpoint_coverage(const struct mlt_summary *job) {
   enum coverage coverage = general_coverage(job, MLT_ALERT_CHECKPOINT);
   if (coverage != COVERED)
@@ -160,7 +153,7 @@ static enum coverage checkpoint_coverage(const struct mlt_summary *job) {
   if (!job->checkpoints ||
       (!job->checkpoints->latest && !job->checkpoints->unfinished))
     return NO_CHECKPOINT;
-  return has_save_interval(job) ? COVERED : NO_INTERVAL;
+  return mlt_summary_has_save_interval(job) ? COVERED : NO_INTERVAL;
 }
 
 struct mlt_status_job mlt_status_of_job(const struct mlt_summary *job,

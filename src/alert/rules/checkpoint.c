@@ -19,14 +19,12 @@ static const char *name_of(const struct mlt_checkpoint *checkpoint) {
   return mlt_str_base(mlt_str(checkpoint->path)).at;
 }
 
-/* In both time and steps, since a job may save by either. One that saves only
- * its best has no interval to keep. */
+/* In both time and steps, since a job may save by either. */
 static bool is_overdue(const struct mlt_check *check) {
   const struct mlt_summary *job = check->job;
   const struct mlt_checkpoints *checkpoints = job->checkpoints;
   const struct mlt_alert_settings *settings = check->settings;
-  if (checkpoints->interval_count < 2 || !job->steps || !checkpoints->latest ||
-      strcasestr(name_of(checkpoints->latest), "best"))
+  if (!mlt_summary_has_save_interval(job))
     return false;
   double trained_s = job->liveness->last_progress -
                      fmax(checkpoints->saved_mono, job->liveness->resumed);
