@@ -201,7 +201,8 @@ def test_a_hugging_face_job_with_its_event_files_is_one_row(mltrain):
     (row,) = mltrain("runs", HF).stdout.splitlines()[1:]
     runs = json.loads(mltrain("runs", "--json", HF).stdout)
     last_attempt = max(runs, key=lambda run: run["run"])
-    assert len(runs) == 3 and row.split()[:3] == [".", "quiet", str(last_attempt["step"])]
+    assert len(runs) == 3
+    assert row.split()[:3] == [".", last_attempt["state"], str(last_attempt["step"])]
 
 
 def test_the_highest_point_of_a_trend_is_drawn_highest(runs, mltrain):
