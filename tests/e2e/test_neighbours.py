@@ -122,4 +122,5 @@ def test_the_memory_of_deleted_runs_is_given_back(collectd, runs):
     grown = memory_bytes(daemon, "VmRSS") - before
     assert grown > 15 << 20
     shutil.rmtree(runs / "wave")
-    wait_for(lambda: memory_bytes(daemon, "VmRSS") - before < grown / 2, "the memory")
+    # Up to half stays in malloc's arenas. With nothing given back, all of it would.
+    wait_for(lambda: memory_bytes(daemon, "VmRSS") - before < grown * 3 / 4, "the memory")
