@@ -31,6 +31,8 @@ class Node(Collectd):
                          + block("Alertmanager", url, *lines), host=host)
 
     def notify(self, run, severity, **fields):
+        # The socket opens before the plugin has started.
+        self.wait_value("mltrain-alertmanager-1/count-open", lambda count: True)
         fields = {"host": self.host, "plugin": "mltrain", "plugin_instance": run, "time": 1,
                   "type_instance": "stall", "severity": severity, "message": "over", **fields}
         quoted = " ".join(f"{name}={json.dumps(str(value), ensure_ascii=False)}"
