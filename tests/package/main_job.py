@@ -18,6 +18,8 @@ class InstalledCollectd(Daemon):
 
 def main(home, commented, first_line):
     ours = re.sub(r"(?m)^#(?=\S|  \S)", "", commented).replace("/srv/runs", f"{home}/runs")
+    # With a prefix, the first line has pointed collectd away from its own plugins.
+    ours = ours.replace("LoadPlugin syslog", 'PluginDir "/usr/lib/collectd"\nLoadPlugin syslog')
     events = EventFile(home / "runs/resnet")
     with Carbon(home / "carbon") as carbon:
         (home / "collectd.conf").write_text(
