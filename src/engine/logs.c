@@ -12,11 +12,16 @@ static bool may_claim(const struct mlt_job_slot *slot) {
          !mlt_job_has_moved_on(slot->job);
 }
 
+static bool is_claimed_by(const struct mlt_dir *log,
+                          const struct mlt_job_slot *slot) {
+  const char *path = log->state->claimed_by;
+  return path && strcmp(path, slot->dir->path) == 0;
+}
+
 static void claim(struct mlt_engine *engine, struct mlt_dir *log,
                   const struct mlt_job_slot *slot) {
   struct mlt_dir_state *state = log->state;
-  if (!state || log == slot->dir ||
-      (state->claimed_by && strcmp(state->claimed_by, slot->dir->path) == 0))
+  if (!state || log == slot->dir || is_claimed_by(log, slot))
     return;
   const struct mlt_job_slot *holder = state->claimed_by ? state->slot : NULL;
   if (holder && may_claim(holder) &&
@@ -69,8 +74,7 @@ static void claim_output(struct mlt_engine *engine,
     return;
   claim(engine, log, slot);
   /* A relaunch may have made a new file under the same name. */
-  const char *owner = log->state->claimed_by;
-  if (log->is_outside && owner && strcmp(owner, slot->dir->path) == 0) {
+  if (log->is_outside && is_claimed_by(log, slot)) {
     log->file_stat.identity = mlt_file_identity(output->device, output->inode);
     log->file_stat.owner = output->owner;
   }

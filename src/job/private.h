@@ -142,6 +142,17 @@ static inline int64_t mlt_job_step(const struct mlt_job *job) {
   return job->main_run ? job->main_run->steps->step : MLT_NO_STEP;
 }
 
+static inline const struct mlt_series *
+mlt_job_step_tag(const struct mlt_job *job) {
+  return job->main_run ? job->main_run->step_tag : NULL;
+}
+
+/* It has logged more than a single evaluation. */
+static inline bool mlt_job_has_taken_steps(const struct mlt_job *job) {
+  const struct mlt_series *step_tag = mlt_job_step_tag(job);
+  return step_tag && (step_tag->advances || !step_tag->is_evaluation);
+}
+
 static inline bool mlt_run_is_written_late(const struct mlt_run *run) {
   return run->step_input && run->step_input->reader->is_written_late;
 }

@@ -32,9 +32,7 @@ static void update_dumps(struct mlt_job *job) {
 }
 
 static bool has_begun(const struct mlt_job *job) {
-  const struct mlt_series *step_tag =
-      job->main_run ? job->main_run->step_tag : NULL;
-  if (step_tag && (step_tag->advances || !step_tag->is_evaluation))
+  if (mlt_job_has_taken_steps(job))
     return true;
   MLT_EACH (run, job->runs) {
     if (run->inputs && run->inputs->log && run->inputs->log->has_steps)
@@ -93,8 +91,7 @@ static void take_past(struct mlt_job *job, const struct mlt_input *writer) {
 
 /* An evaluator sleeps until the next checkpoint comes. */
 static double idle_s_of(const struct mlt_job *job) {
-  const struct mlt_series *step_tag =
-      job->main_run ? job->main_run->step_tag : NULL;
+  const struct mlt_series *step_tag = mlt_job_step_tag(job);
   return step_tag && step_tag->is_evaluation ? 0 : job->answer.idle_s;
 }
 

@@ -52,14 +52,6 @@ void mlt_job_release_writer(struct mlt_job *job) {
   }
 }
 
-/* A file that was merely opened, or holds one evaluation, does not show that
- * the process's last job is over. */
-static bool has_trained(const struct mlt_job *job) {
-  const struct mlt_series *step_tag =
-      job->main_run ? job->main_run->step_tag : NULL;
-  return step_tag && (step_tag->advances || !step_tag->is_evaluation);
-}
-
 void mlt_job_claim_writer(struct mlt_job *job) {
   int64_t pid = job->answer.writer.pid;
   if (job->local_pid != pid) {
@@ -68,7 +60,9 @@ void mlt_job_claim_writer(struct mlt_job *job) {
   }
   job->local_pid = pid;
 
-  if (!pid || !has_trained(job))
+  /* A file that was merely opened, or holds one evaluation, does not show that
+   * the process's last job is over. */
+  if (!pid || !mlt_job_has_taken_steps(job))
     return;
   struct mlt_local_writer *writer = find_local(job->jobs, pid);
   if (!writer)
