@@ -20,6 +20,39 @@
 
 #define MLT_ADDED(element) ((element)->hh.tbl != NULL)
 
+/* These two add a zeroed element to a hash table and give it, or give NULL if
+ * memory ran out. Its key is `field`: a number, or else a `char field[]` at its
+ * end, which gets a terminated copy of an mlt_str. */
+#define MLT_ADD_NEW(head, field, number)                                       \
+  __extension__({                                                              \
+    __typeof__(head) new_ = calloc(1, sizeof *new_);                           \
+    if (new_) {                                                                \
+      new_->field = (number);                                                  \
+      MLT_ADD_OR_FREE(head, new_, &new_->field, sizeof new_->field);           \
+    }                                                                          \
+    new_;                                                                      \
+  })
+#define MLT_ADD_NAMED(head, field, text)                                       \
+  __extension__({                                                              \
+    struct mlt_str text_ = (text);                                             \
+    __typeof__(head) new_ = calloc(1, sizeof *new_ + text_.len + 1);           \
+    if (new_) {                                                                \
+      memcpy(new_->field, text_.at, text_.len);                                \
+      MLT_ADD_OR_FREE(head, new_, new_->field, text_.len);                     \
+    }                                                                          \
+    new_;                                                                      \
+  })
+
+/* If memory runs out, frees the element and sets its variable to NULL. */
+#define MLT_ADD_OR_FREE(head, element, key, key_len)                           \
+  do {                                                                         \
+    HASH_ADD_KEYPTR(hh, head, key, key_len, element);                          \
+    if (!MLT_ADDED(element)) {                                                 \
+      free(element);                                                           \
+      (element) = NULL;                                                        \
+    }                                                                          \
+  } while (0)
+
 /* Walks a hash table in the order of insertion. The body must not delete. */
 #define MLT_EACH(element, head)                                                \
   for (__typeof__(&*(head)) element = (head); element;                         \
