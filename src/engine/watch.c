@@ -34,7 +34,9 @@ static void note_unreadable_change(const struct mlt_file *file,
 bool mlt_cursor_check(struct mlt_engine *engine,
                       struct mlt_file_cursor *cursor) {
   const struct mlt_file *file = cursor->file;
-  if (!mlt_file_is_due(&engine->tree, file))
+  const struct mlt_input *input = cursor->stream.input;
+  if (!mlt_file_is_due(&engine->tree, file) &&
+      !(input && mlt_input_is_awaited(input)))
     return false;
   struct mlt_file_stat old;
   bool has_changed = refresh(engine, cursor, &old);

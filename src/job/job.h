@@ -106,6 +106,9 @@ struct mlt_input_result mlt_input_end(struct mlt_input *input,
 void mlt_input_rewind(struct mlt_input *input);
 /* Its reader has found something in it. */
 bool mlt_input_is_recognised(const struct mlt_input *input);
+/* The job's next step or its end may come in this file at any moment, so it is
+ * to be looked at in every poll, however long it has rested. */
+bool mlt_input_is_awaited(const struct mlt_input *input);
 
 /* Forgets a directory that gave it checkpoints alone, once its inputs are
  * freed. False if it gave more. */

@@ -229,6 +229,12 @@ void mlt_liveness_update_state(struct mlt_liveness *liveness, double now,
   else
     liveness->state = state_of_unended_job(liveness, now, writer, expectation);
 
+  bool was_going_on = liveness->is_going_on;
+  liveness->is_going_on = liveness->state == MLT_JOB_QUIET
+                              ? writer == MLT_WRITER_ALIVE
+                              : !mlt_job_state_is_end(liveness->state);
+  liveness->has_just_ceased = was_going_on && !liveness->is_going_on;
+
   /* A job that goes on from a pause has until its timeout again. */
   if (outcome == MLT_OUTCOME_PAUSED)
     liveness->last_pause = now;
@@ -249,7 +255,8 @@ void mlt_liveness_note_end(struct mlt_liveness *liveness, double now) {
 bool mlt_liveness_may_retire(const struct mlt_liveness *liveness,
                              double retire_after_s,
                              enum mlt_writer_life writer) {
-  if (!retire_after_s || liveness->watched_inactivity_s <= retire_after_s)
+  if (!retire_after_s || liveness->watched_inactivity_s <= retire_after_s ||
+      liveness->has_just_ceased)
     return false;
   if (mlt_job_state_is_end(liveness->state))
     return true;

@@ -63,6 +63,11 @@ struct mlt_liveness {
   double new_progress; /* since the last poll; else NaN */
   double last_poll;
   bool was_visible, has_break;
+
+  bool is_going_on; /* running, stalled, or quiet with a live writer */
+  /* It was going on until this poll. We learn of an exit after we have read the
+   * files, so the job's last words may come only in the next. */
+  bool has_just_ceased;
 };
 
 /* What the job's files showed when it was loaded. */

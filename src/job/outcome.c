@@ -176,6 +176,14 @@ static const struct mlt_traceback *latest_exception(const struct mlt_job *job) {
   return latest ? latest->traceback : NULL;
 }
 
+bool mlt_input_is_awaited(const struct mlt_input *input) {
+  const struct mlt_liveness *liveness = &input->run->job->liveness;
+  if (!liveness->is_going_on && !liveness->has_just_ceased)
+    return false;
+  return input->log || input == input->run->step_input ||
+         input->ending.outcome == MLT_OUTCOME_RUNNING;
+}
+
 enum mlt_crashes_seen mlt_job_crashes_seen(const struct mlt_job *job) {
   if (job->trial_outcome != MLT_OUTCOME_NONE)
     return MLT_SEES_EVERY_CRASH;

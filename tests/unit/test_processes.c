@@ -181,6 +181,74 @@ START_TEST(crash_loop_makes_a_new_version_each_time) {
 }
 END_TEST
 
+/* A file that has rested for an hour may be looked at only in every fourth
+ * poll. These stories are told for each of the four. */
+enum { POLLS = 4 };
+
+static struct trainer *train_with_silent_log(int polls) {
+  struct trainer *job = start_training("resnet", 5);
+  redirect_output(job->process, "resnet/train.err");
+  pass(2 * HOUR + polls * MINUTE);
+  return job;
+}
+
+START_TEST(crash_is_told_with_the_exception_in_a_log_that_was_silent) {
+  struct trainer *job = train_with_silent_log(_i);
+  append_to("resnet/train.err", mlt_str(BAD_SHARD_TRACEBACK));
+  exit_with(job, 1);
+  pass(2 * MINUTE);
+  expect_alert(MLT_ALERT_FAILED, MLT_SEVERITY_FAILURE, "OSError: bad shard");
+}
+END_TEST
+
+START_TEST(cancellation_in_a_log_that_was_silent_pages_nobody) {
+  struct trainer *job = train_with_silent_log(_i);
+  append_to("resnet/train.err",
+            mlt_str("slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT "
+                    "2020-09-25T02:13:20 ***\n"));
+  exit_with(job, 1);
+  pass(10 * MINUTE);
+  expect_state("resnet", "stopped");
+}
+END_TEST
+
+static void expect_nan_until_the_exit(const char *last_step) {
+  expect_alert(MLT_ALERT_NONFINITE, MLT_SEVERITY_FAILURE, "is NaN");
+  expect_alert(MLT_ALERT_NONFINITE, MLT_SEVERITY_OKAY, last_step);
+}
+
+START_TEST(nan_is_told_once_though_the_job_ends_while_collectd_is_paused) {
+  struct trainer *job = train_for(HOUR);
+  job->loss = NAN;
+  pass((1 + _i) * MINUTE);
+  pause_collectd();
+  pass(HOUR);
+  quit(job);
+  pass(10 * MINUTE);
+  start_collectd();
+  pass(30 * MINUTE);
+  expect_nan_until_the_exit(text("exited at step %d", (int)job->step));
+}
+END_TEST
+
+static void logs_once_more_and_exits(void) {
+  take_step(world.trainers.at[0]);
+  quit(world.trainers.at[0]);
+}
+
+/* The second job has then been silent for longer than RetireAfter. */
+START_TEST(nan_is_told_once_though_the_job_ends_in_the_middle_of_a_poll) {
+  struct trainer *job = start_training("resnet", (_i ? 80 : 4) * MINUTE);
+  world.config.alerts[MLT_ALERT_STARTUP].enabled = false;
+  world.config.alerts[MLT_ALERT_NONFINITE].count = 1;
+  job->loss = NAN;
+  pass(3 * HOUR + 50 * MINUTE);
+  world.after_reading = logs_once_more_and_exits;
+  pass(30 * MINUTE);
+  expect_nan_until_the_exit(text("exited at step %d", (int)job->step));
+}
+END_TEST
+
 SUITE(processes) {
   TCase *tests = world_case("processes");
   ADD_LOOP(tests, the_way_a_process_ends_decides_the_state, endings);
@@ -195,5 +263,16 @@ SUITE(processes) {
   tcase_add_test(tests, step_that_is_found_late_does_not_shorten_the_limit);
   tcase_add_test(tests, job_with_no_first_step_warns_until_it_has_one);
   tcase_add_loop_test(tests, crash_loop_makes_a_new_version_each_time, 0, 2);
+  tcase_add_loop_test(tests,
+                      crash_is_told_with_the_exception_in_a_log_that_was_silent,
+                      0, POLLS);
+  tcase_add_loop_test(tests, cancellation_in_a_log_that_was_silent_pages_nobody,
+                      0, POLLS);
+  tcase_add_loop_test(
+      tests, nan_is_told_once_though_the_job_ends_while_collectd_is_paused, 0,
+      POLLS);
+  tcase_add_loop_test(
+      tests, nan_is_told_once_though_the_job_ends_in_the_middle_of_a_poll, 0,
+      2);
   return suite_of("processes", tests);
 }

@@ -70,8 +70,10 @@ void world_end(void) {
     free(world.trainers.at[i]->pending.at);
     free(world.trainers.at[i]);
   }
-  for (size_t i = 0; i < world.processes.len; i++)
+  for (size_t i = 0; i < world.processes.len; i++) {
+    free((char *)world.processes.at[i]->output.path);
     free(world.processes.at[i]);
+  }
   free(world.trainers.at);
   free(world.processes.at);
   free(world.notices.at);
@@ -105,6 +107,9 @@ static void poll_now(void) {
   mlt_engine_scan(world.engine, now);
   while (mlt_engine_read(world.engine, now, 16 << 20))
     ;
+  if (world.after_reading)
+    world.after_reading();
+  world.after_reading = NULL;
   mlt_engine_report(world.engine);
 }
 
@@ -243,6 +248,18 @@ struct process *spawn(int64_t pid) {
                        .is_alive = true,
                        .exit_code = -1};
   return process;
+}
+
+void redirect_output(struct process *process, const char *path) {
+  struct stat status;
+  append_to(path, mlt_str(""));
+  REQUIRE(stat(path, &status) == 0);
+  process->output = (struct mlt_process_output){.path = realpath(path, NULL),
+                                                .device = status.st_dev,
+                                                .inode = status.st_ino,
+                                                .rank = -1,
+                                                .owner = status.st_uid};
+  REQUIRE(process->output.path);
 }
 
 static void open_file(struct trainer *trainer) {

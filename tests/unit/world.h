@@ -9,6 +9,10 @@
 #define HOUR 3600.0
 #define DAY 86400.0
 #define HOST "trainer-01"
+#define BAD_SHARD_TRACEBACK                                                    \
+  "Traceback (most recent call last):\n"                                       \
+  "  File \"train.py\", line 42, in load_batch\n"                              \
+  "OSError: bad shard\n"
 
 struct process {
   int64_t pid;
@@ -18,6 +22,7 @@ struct process {
   uint64_t command;             /* the same for launches of one command; or 0 */
   int exit_code, signal;        /* -1 and 0 if the kernel does not say */
   bool is_alive, is_suspended;
+  struct mlt_process_output output; /* its path is NULL if it has none */
 };
 extern const struct mlt_processes world_processes;
 
@@ -57,7 +62,8 @@ extern struct world {
   double next_poll;
   size_t expected; /* notices */
   bool is_collectd_down, is_proc_failing;
-  size_t alerts_before_stop; /* counts down; SIZE_MAX unless one is planned */
+  size_t alerts_before_stop;   /* counts down; SIZE_MAX unless one is planned */
+  void (*after_reading)(void); /* called once, before a poll's check */
   mlt_buffer state_file;
   MLT_ARRAY(struct trainer *) trainers;
   MLT_ARRAY(struct process *) processes;
@@ -86,6 +92,8 @@ void restart_collectd(void);
 
 /* A new process, with a new pid if `pid` is 0. */
 struct process *spawn(int64_t pid);
+/* Makes a log, which may lie outside the root, the process's output. */
+void redirect_output(struct process *process, const char *path);
 /* Makes an event file that holds only its header. */
 struct trainer *open_writer(const char *run, struct process *process);
 /* A new process that logs "loss" every `step_s` from now on. */

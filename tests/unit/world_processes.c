@@ -86,6 +86,8 @@ static void ask(void *self, struct mlt_process_watch *watch,
     out->started = process->started + process->wall_offset;
     out->writer =
         (struct mlt_process_id){process->pid, process->pid, .rank = -1};
+    out->outputs = &process->output;
+    out->output_count = process->output.path != NULL;
     out->life = process->is_suspended ? MLT_LIFE_SUSPENDED : MLT_LIFE_ALIVE;
     if (process->asleep_since && !process->is_suspended)
       out->idle_s = now.mono - fmax(process->asleep_since, watch->opened);

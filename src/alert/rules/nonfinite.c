@@ -61,9 +61,11 @@ static struct mlt_finding check_nonfinite(const struct mlt_check *check) {
                                 .has_new_cause =
                                     is_another_divergence(check, news)};
   struct state *state = check->state;
+  /* Points that the job flushed as it exited would raise the alert again. */
+  bool is_over = job->has_exited && !job->liveness->has_just_ceased;
   for (const struct mlt_streak *streak = job->streaks; streak;
        streak = streak->next) {
-    if (job->has_exited || !mlt_streak_lasts(streak, finite_to_recover(state)))
+    if (is_over || !mlt_streak_lasts(streak, finite_to_recover(state)))
       continue;
     if (check->open && !state->told_streak) /* it was told before a restart */
       state->told_streak = streak->id;
