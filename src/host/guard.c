@@ -1,10 +1,8 @@
 #include "host/guard.h"
 
 #include "base/containers.h"
-#include "base/wait.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <sys/fsuid.h>
 #include <unistd.h>
 
@@ -29,15 +27,6 @@ struct mlt_guard {
   struct helper *hung[MLT_MAX_HUNG_CALLS];
   size_t hung_count;
 };
-
-int mlt_thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  int error = pthread_create(thread, NULL, run, argument);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  return -error;
-}
 
 bool mlt_thread_join(pthread_t thread, double deadline) {
   struct mlt_time now = mlt_now();

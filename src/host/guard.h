@@ -2,9 +2,8 @@
  * it does. One thread uses a guard. */
 #ifndef MLT_GUARD_H
 #define MLT_GUARD_H
+#include "base/thread.h"
 #include "host/procfs.h"
-
-#include <pthread.h>
 
 enum { MLT_MAX_HUNG_CALLS = 16 };
 
@@ -25,8 +24,6 @@ int mlt_guard_run(struct mlt_guard *guard, uint64_t key, mlt_guarded_call *call,
                   void *data, size_t size);
 bool mlt_guard_is_hung(struct mlt_guard *guard, uint64_t key);
 
-/* Starts a thread that takes no signal. Returns 0 or a negative errno. */
-int mlt_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 /* False, with the thread detached, if the monotonic `deadline` passes. */
 bool mlt_thread_join(pthread_t thread, double deadline);
 /* Undoes the file system user that a thread inherits from its creator. */

@@ -1,6 +1,5 @@
 #include "host/spy.h"
 
-#include "base/wait.h"
 #include "host/guard.h"
 
 #include <errno.h>
@@ -39,12 +38,8 @@ struct mlt_spy {
   char *program;
   double timeout_s;
   struct mlt_notices *notices;
-  pthread_t thread;
-  atomic_bool is_stopping;
-
-  pthread_mutex_t lock;
-  pthread_cond_t changed;
-  struct mlt_spy_request *requests;
+  struct mlt_background thread;
+  struct mlt_spy_request *requests; /* under its lock */
 
   /* The thread's. A py-spy that we killed may be stuck in the kernel. */
   struct mlt_procfs proc;
@@ -90,7 +85,7 @@ static int spawn(const struct mlt_spy *spy, int64_t target, int pipe_fd,
 
 static int read_output(struct mlt_spy *spy, int fd, output_buffer *output) {
   double deadline = mlt_mono() + spy->timeout_s;
-  while (!spy->is_stopping && mlt_mono() < deadline) {
+  while (!spy->thread.must_stop && mlt_mono() < deadline) {
     struct pollfd polled = {fd, POLLIN, 0};
     if (poll(&polled, 1, (int)(TICK_S * 1000)) <= 0)
       continue;
@@ -189,7 +184,7 @@ static void read_stacks(struct mlt_spy *spy, struct mlt_spy_request *request) {
   struct mlt_guard *guard = mlt_guard_create(&spy->proc);
   double deadline = mlt_mono() + TIMEOUTS_PER_JOB * spy->timeout_s;
   for (size_t i = 0; guard && i < request->rank_count; i++) {
-    if (spy->is_stopping || mlt_mono() > deadline)
+    if (spy->thread.must_stop || mlt_mono() > deadline)
       break;
     struct mlt_process_id id = request->ranks[i];
     if (mlt_guard_run(guard, (uint64_t)id.pid, check_life, &id, sizeof id) != 0)
@@ -214,28 +209,27 @@ static void drop_request(struct mlt_spy *spy, struct mlt_spy_request *request) {
   free(request);
 }
 
-static void *serve(void *argument) {
+static void serve(void *argument) {
   struct mlt_spy *spy = argument;
   mlt_thread_take_own_rights();
-  pthread_mutex_lock(&spy->lock);
-  while (!spy->is_stopping) {
+  pthread_mutex_lock(&spy->thread.lock);
+  while (!spy->thread.must_stop) {
     struct mlt_spy_request *request;
     DL_SEARCH_SCALAR(spy->requests, request, state, WAITING);
     if (!request) {
-      pthread_cond_wait(&spy->changed, &spy->lock);
+      pthread_cond_wait(&spy->thread.changed, &spy->thread.lock);
       continue;
     }
     request->state = RUNNING;
-    pthread_mutex_unlock(&spy->lock);
+    pthread_mutex_unlock(&spy->thread.lock);
     read_stacks(spy, request);
-    pthread_mutex_lock(&spy->lock);
+    pthread_mutex_lock(&spy->thread.lock);
     if (request->state == CANCELLED)
       drop_request(spy, request);
     else
       request->state = DONE;
   }
-  pthread_mutex_unlock(&spy->lock);
-  return NULL;
+  pthread_mutex_unlock(&spy->thread.lock);
 }
 
 struct mlt_spy_request *mlt_spy_request(struct mlt_spy *spy,
@@ -246,40 +240,38 @@ struct mlt_spy_request *mlt_spy_request(struct mlt_spy *spy,
     return NULL;
   request->rank_count = MLT_MIN(count, MLT_MAX_RANKS);
   memcpy(request->ranks, ranks, request->rank_count * sizeof *ranks);
-  pthread_mutex_lock(&spy->lock);
+  pthread_mutex_lock(&spy->thread.lock);
   DL_APPEND(spy->requests, request);
-  pthread_cond_signal(&spy->changed);
-  pthread_mutex_unlock(&spy->lock);
+  pthread_cond_broadcast(&spy->thread.changed);
+  pthread_mutex_unlock(&spy->thread.lock);
   return request;
 }
 
 bool mlt_spy_take(struct mlt_spy *spy, struct mlt_spy_request *request,
                   struct mlt_rank_stacks *out) {
-  pthread_mutex_lock(&spy->lock);
+  pthread_mutex_lock(&spy->thread.lock);
   bool is_done = request->state == DONE;
   if (is_done) {
     *out = request->stacks;
     request->stacks.len = 0;
     drop_request(spy, request);
   }
-  pthread_mutex_unlock(&spy->lock);
+  pthread_mutex_unlock(&spy->thread.lock);
   return is_done;
 }
 
 void mlt_spy_cancel(struct mlt_spy *spy, struct mlt_spy_request *request) {
-  pthread_mutex_lock(&spy->lock);
+  pthread_mutex_lock(&spy->thread.lock);
   if (request->state == RUNNING)
     request->state = CANCELLED;
   else
     drop_request(spy, request);
-  pthread_mutex_unlock(&spy->lock);
+  pthread_mutex_unlock(&spy->thread.lock);
 }
 
 static void free_spy(struct mlt_spy *spy) {
   while (spy->requests)
     drop_request(spy, spy->requests);
-  pthread_cond_destroy(&spy->changed);
-  pthread_mutex_destroy(&spy->lock);
   free(spy->program);
   free(spy);
 }
@@ -293,10 +285,9 @@ int mlt_spy_start(const struct mlt_processes_settings *settings,
   spy->timeout_s = settings->py_spy_timeout_s;
   spy->notices = notices;
   mlt_str_copy(spy->proc.root, sizeof spy->proc.root, mlt_str(settings->proc));
-  pthread_mutex_init(&spy->lock, NULL);
-  mlt_cond_init(&spy->changed);
-  int error =
-      spy->program ? mlt_thread_start(&spy->thread, serve, spy) : -ENOMEM;
+  int error = -ENOMEM;
+  if (spy->program)
+    error = mlt_background_start(&spy->thread, "mltrain py-spy", serve, spy);
   if (error != 0) {
     free_spy(spy);
     return error;
@@ -308,11 +299,7 @@ int mlt_spy_start(const struct mlt_processes_settings *settings,
 bool mlt_spy_stop(struct mlt_spy *spy, double deadline) {
   if (!spy)
     return true;
-  pthread_mutex_lock(&spy->lock);
-  spy->is_stopping = true;
-  pthread_cond_signal(&spy->changed);
-  pthread_mutex_unlock(&spy->lock);
-  if (!mlt_thread_join(spy->thread, deadline))
+  if (!mlt_background_stop_or_leave(&spy->thread, deadline))
     return false;
   free_spy(spy);
   return true;

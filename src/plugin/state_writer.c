@@ -1,6 +1,6 @@
 #include "plugin/collectd.h"
 
-#include "base/join.h"
+#include "base/thread.h"
 #include "plugin/state_writer.h"
 
 #include <math.h>
@@ -14,15 +14,15 @@ enum {
 
 struct mlt_state_writer {
   const char *path;
-  mlt_saved_states loaded,
-      states; /* the second overrides the first, by scope */
-  pthread_t thread;
-  pthread_mutex_t lock;
-  pthread_cond_t changed;
-  double written_time;
+  mlt_saved_states loaded; /* from the file, at the start */
+  bool is_read_only;
   _Atomic double sync_deadline; /* monotonic; INFINITY until the stop */
-  bool is_dirty, is_read_only, must_stop;
-  int error;
+  int error;                    /* the thread's own: of the last write */
+
+  struct mlt_background thread; /* its lock is for the rest */
+  mlt_saved_states states;      /* each overrides the loaded one of its scope */
+  double written_time;
+  bool is_dirty;
 };
 
 static struct mlt_saved_state *find(const mlt_saved_states *states,
@@ -50,17 +50,21 @@ mlt_state_writer_find(const struct mlt_state_writer *writer,
   ((a).len == (b).len &&                                                       \
    (!(a).len || !memcmp((a).at, (b).at, (a).len * sizeof *(a).at)))
 
+/* Positions are copied whole, so bytes that are equal mean the same. */
+static bool is_same_but_for_time(const struct mlt_saved_state *a,
+                                 const struct mlt_saved_state *b) {
+  return IS_SAME(a->delivered, b->delivered) &&
+         IS_SAME(a->checked, b->checked) && IS_SAME(a->open, b->open) &&
+         IS_SAME(a->processes, b->processes) &&
+         IS_SAME(a->acknowledged, b->acknowledged);
+}
+
 void mlt_state_writer_publish(struct mlt_state_writer *writer,
                               struct mlt_saved_state *saved) {
-  pthread_mutex_lock(&writer->lock);
+  pthread_mutex_lock(&writer->thread.lock);
   struct mlt_saved_state *old = find(&writer->states, saved->scope);
-  /* Positions are copied whole, so bytes that are equal mean the same. */
-  if (!old || saved->time - writer->written_time > HEARTBEAT_S ||
-      !IS_SAME(old->delivered, saved->delivered) ||
-      !IS_SAME(old->checked, saved->checked) ||
-      !IS_SAME(old->open, saved->open) ||
-      !IS_SAME(old->processes, saved->processes) ||
-      !IS_SAME(old->acknowledged, saved->acknowledged))
+  if (!old || !is_same_but_for_time(old, saved) ||
+      saved->time - writer->written_time > HEARTBEAT_S)
     writer->is_dirty = true;
   if (old) {
     mlt_saved_state_clear(old);
@@ -70,16 +74,32 @@ void mlt_state_writer_publish(struct mlt_state_writer *writer,
   }
   *saved = (struct mlt_saved_state){0};
   if (writer->is_dirty)
-    pthread_cond_broadcast(&writer->changed);
-  pthread_mutex_unlock(&writer->lock);
+    pthread_cond_broadcast(&writer->thread.changed);
+  pthread_mutex_unlock(&writer->thread.lock);
 }
 
-/* Under the lock. The text is the caller's to free, and NULL on failure. */
+/* The text is the caller's to free, and NULL on failure. */
+static char *text_of(const mlt_saved_states *states, size_t *len) {
+  char *text = NULL;
+  FILE *out = open_memstream(&text, len);
+  if (!out)
+    return NULL;
+  mlt_state_print(out, states);
+  bool has_failed = ferror(out);
+  if (fclose(out) != 0 || has_failed) {
+    free(text);
+    return NULL;
+  }
+  return text;
+}
+
+/* Under the lock. Prints the published states, and the loaded ones that are
+ * neither replaced nor too old. */
 static char *print(struct mlt_state_writer *writer, size_t *len) {
   mlt_saved_states all = {0};
   writer->written_time = mlt_clock(CLOCK_REALTIME);
-  if (!(all.at = calloc(writer->states.len + writer->loaded.len + 1,
-                        sizeof *all.at)))
+  all.at = calloc(writer->states.len + writer->loaded.len + 1, sizeof *all.at);
+  if (!all.at)
     return NULL;
   for (size_t i = 0; i < writer->states.len; i++)
     all.at[all.len++] = writer->states.at[i];
@@ -89,62 +109,57 @@ static char *print(struct mlt_state_writer *writer, size_t *len) {
         writer->written_time - saved->time < FORGET_S)
       all.at[all.len++] = *saved;
   }
-  char *text = NULL;
-  FILE *out = open_memstream(&text, len);
-  if (out)
-    mlt_state_print(out, &all);
-  bool has_failed = out && ferror(out);
-  if (out && (fclose(out) != 0 || has_failed)) {
-    free(text);
-    text = NULL;
-  }
+  char *text = text_of(&all, len);
   free(all.at);
   return text;
 }
 
-/* Returns the seconds to rest before the next write. */
+static void log_change(struct mlt_state_writer *writer, int error) {
+  if (error && error != writer->error)
+    MLT_LOG(LOG_WARNING,
+            "StateFile \"%s\": cannot be written: %s; a restart may repeat "
+            "points, alerts and tracebacks",
+            writer->path, STRERROR(error));
+  else if (!error && writer->error)
+    MLT_LOG(LOG_NOTICE, "StateFile \"%s\": can be written again", writer->path);
+  writer->error = error;
+}
+
+/* Called under the lock, which it gives up while it writes. Returns the seconds
+ * to pause before the next write. */
 static double write_file(struct mlt_state_writer *writer) {
   size_t len = 0;
   char *text = print(writer, &len);
   writer->is_dirty = false;
-  pthread_mutex_unlock(&writer->lock);
-  int error =
-      text ? -mlt_state_replace(writer->path, (struct mlt_str){text, len},
-                                &writer->sync_deadline)
-           : ENOMEM;
+  pthread_mutex_unlock(&writer->thread.lock);
+
+  int status = -ENOMEM;
+  if (text)
+    status = mlt_state_replace(writer->path, (struct mlt_str){text, len},
+                               &writer->sync_deadline);
   free(text);
-  if (error && error != writer->error)
-    MLT_LOG(
-        LOG_WARNING,
-        "StateFile \"%s\": cannot be written: %s; a restart may repeat points, "
-        "alerts and tracebacks",
-        writer->path, STRERROR(error));
-  else if (!error && writer->error)
-    MLT_LOG(LOG_NOTICE, "StateFile \"%s\": can be written again", writer->path);
-  writer->error = error;
-  pthread_mutex_lock(&writer->lock);
-  if (error)
-    writer->is_dirty = true;
-  return error ? RETRY_S : (double)len / BYTES_PER_S;
+  log_change(writer, -status);
+
+  pthread_mutex_lock(&writer->thread.lock);
+  if (status == 0)
+    return (double)len / BYTES_PER_S;
+  writer->is_dirty = true;
+  return RETRY_S;
 }
 
-static void *run(void *argument) {
-  struct mlt_state_writer *writer = argument;
-  pthread_mutex_lock(&writer->lock);
-  while (!writer->must_stop) {
-    if (!writer->is_dirty || writer->is_read_only) {
-      pthread_cond_wait(&writer->changed, &writer->lock);
-      continue;
-    }
-    double rest_s = write_file(writer), until = mlt_mono() + rest_s;
-    while (!writer->must_stop &&
-           mlt_cond_wait(&writer->changed, &writer->lock, until))
-      continue;
+static void run(void *context) {
+  struct mlt_state_writer *writer = context;
+  if (writer->is_read_only)
+    return;
+  pthread_mutex_lock(&writer->thread.lock);
+  while (!writer->thread.must_stop) {
+    if (writer->is_dirty)
+      mlt_background_pause(&writer->thread, write_file(writer));
+    else
+      pthread_cond_wait(&writer->thread.changed, &writer->thread.lock);
   }
-  if (!writer->is_read_only)
-    write_file(writer);
-  pthread_mutex_unlock(&writer->lock);
-  return NULL;
+  write_file(writer);
+  pthread_mutex_unlock(&writer->thread.lock);
 }
 
 static void load(struct mlt_state_writer *writer) {
@@ -166,8 +181,6 @@ static void load(struct mlt_state_writer *writer) {
 static void free_state_writer(struct mlt_state_writer *writer) {
   mlt_state_clear(&writer->loaded);
   mlt_state_clear(&writer->states);
-  pthread_mutex_destroy(&writer->lock);
-  pthread_cond_destroy(&writer->changed);
   free(writer);
 }
 
@@ -177,10 +190,8 @@ struct mlt_state_writer *mlt_state_writer_start(const char *path) {
     return NULL;
   writer->path = path;
   writer->sync_deadline = INFINITY;
-  pthread_mutex_init(&writer->lock, NULL);
-  mlt_cond_init(&writer->changed);
   load(writer);
-  if (mlt_thread_create(&writer->thread, run, writer, "mltrain state") == 0)
+  if (mlt_background_start(&writer->thread, "mltrain state", run, writer) == 0)
     return writer;
   free_state_writer(writer);
   return NULL;
@@ -191,12 +202,7 @@ bool mlt_state_writer_stop(struct mlt_state_writer *writer, double deadline) {
    * only a third of the time. */
   double now = mlt_mono();
   writer->sync_deadline = now + (deadline - now) / 3;
-  pthread_mutex_lock(&writer->lock);
-  writer->must_stop = true;
-  pthread_cond_broadcast(&writer->changed);
-  pthread_mutex_unlock(&writer->lock);
-  _Atomic double until = deadline;
-  if (!mlt_thread_join(writer->thread, &until, NULL))
+  if (!mlt_background_stop_or_leave(&writer->thread, deadline))
     return false;
   free_state_writer(writer);
   return true;

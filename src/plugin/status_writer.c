@@ -1,6 +1,6 @@
 #include "plugin/collectd.h"
 
-#include "base/join.h"
+#include "base/thread.h"
 #include "plugin/status_writer.h"
 #include "report/own_file.h"
 #include "report/status_alerts.h"
@@ -26,15 +26,13 @@ struct directory {
 
 struct mlt_status_writer {
   char path[PATH_MAX];
-  pthread_t thread;
   int error; /* the thread's own: of the last write */
 
-  pthread_mutex_t lock; /* for the rest */
-  pthread_cond_t changed;
+  struct mlt_background thread; /* its lock is for the rest */
   MLT_ARRAY(struct directory) directories;
   struct mlt_status_alerts alerts;
   double interval_s; /* the shortest of any Directory */
-  bool is_dirty, has_lost_alert, must_stop;
+  bool is_dirty, has_lost_alert;
 };
 
 static void free_poll(struct poll *poll) {
@@ -61,7 +59,7 @@ static bool gather(struct mlt_status_writer *writer,
                    struct mlt_status *status) {
   *status = (struct mlt_status){.time = mlt_clock(CLOCK_REALTIME),
                                 .interval_s = writer->interval_s,
-                                .has_stopped = writer->must_stop,
+                                .has_stopped = writer->thread.must_stop,
                                 .texts = mlt_arena_create(SIZE_MAX)};
   for (size_t i = 0; i < writer->directories.len; i++) {
     struct directory *directory = &writer->directories.at[i];
@@ -99,13 +97,13 @@ static void log_change(struct mlt_status_writer *writer, int error) {
 }
 
 /* Called under the lock, which it gives up while it writes. Returns the seconds
- * to rest before the next write. */
+ * to pause before the next write. */
 static double write_file(struct mlt_status_writer *writer) {
   struct mlt_status status;
   bool is_whole = gather(writer, &status);
   bool has_lost_alert = writer->has_lost_alert;
   writer->is_dirty = writer->has_lost_alert = false;
-  pthread_mutex_unlock(&writer->lock);
+  pthread_mutex_unlock(&writer->thread.lock);
 
   long size = is_whole ? replace_file(writer->path, &status) : -ENOMEM;
   log_change(writer, size < 0 ? (int)-size : 0);
@@ -115,37 +113,32 @@ static double write_file(struct mlt_status_writer *writer) {
   free(status.directories.at);
   mlt_arena_release(status.texts);
 
-  pthread_mutex_lock(&writer->lock);
+  pthread_mutex_lock(&writer->thread.lock);
   return fmin(fmax((double)size, 0) / BYTES_PER_S, writer->interval_s / 2);
 }
 
 /* The file is written even if no poll ends, so that a Directory that hangs can
  * be told from a collectd that is dead. */
-static void wait_for_news(struct mlt_status_writer *writer) {
+static void wait_for_change(struct mlt_status_writer *writer) {
   double until = mlt_mono() + 1.5 * writer->interval_s;
-  while (!writer->must_stop && !writer->is_dirty &&
-         mlt_cond_wait(&writer->changed, &writer->lock, until))
+  while (!writer->thread.must_stop && !writer->is_dirty &&
+         mlt_cond_wait(&writer->thread.changed, &writer->thread.lock, until))
     continue;
 }
 
-static void *run(void *argument) {
-  struct mlt_status_writer *writer = argument;
-  pthread_mutex_lock(&writer->lock);
-  while (!writer->must_stop && !writer->directories.len)
-    pthread_cond_wait(&writer->changed, &writer->lock);
-  wait_for_news(writer);
-  while (!writer->must_stop) {
-    double rest_s = write_file(writer);
-    double until = mlt_mono() + rest_s;
-    while (!writer->must_stop &&
-           mlt_cond_wait(&writer->changed, &writer->lock, until))
-      continue;
-    wait_for_news(writer);
+static void run(void *context) {
+  struct mlt_status_writer *writer = context;
+  pthread_mutex_lock(&writer->thread.lock);
+  while (!writer->thread.must_stop && !writer->directories.len)
+    pthread_cond_wait(&writer->thread.changed, &writer->thread.lock);
+  wait_for_change(writer);
+  while (!writer->thread.must_stop) {
+    mlt_background_pause(&writer->thread, write_file(writer));
+    wait_for_change(writer);
   }
   if (writer->directories.len)
     write_file(writer);
-  pthread_mutex_unlock(&writer->lock);
-  return NULL;
+  pthread_mutex_unlock(&writer->thread.lock);
 }
 
 /* For other threads */
@@ -157,8 +150,6 @@ static void free_status_writer(struct mlt_status_writer *writer) {
   }
   free(writer->directories.at);
   mlt_status_alerts_clear(&writer->alerts);
-  pthread_mutex_destroy(&writer->lock);
-  pthread_cond_destroy(&writer->changed);
   free(writer);
 }
 
@@ -184,10 +175,8 @@ struct mlt_status_writer *mlt_status_writer_start(const char *state_path) {
             (int)(state_name - state_path), state_path, MLT_STATUS_FILE_NAME,
             is_taken ? ".json" : "");
   writer->interval_s = INFINITY;
-  pthread_mutex_init(&writer->lock, NULL);
-  mlt_cond_init(&writer->changed);
   recall_alerts(writer);
-  if (mlt_thread_create(&writer->thread, run, writer, "mltrain status") == 0)
+  if (mlt_background_start(&writer->thread, "mltrain status", run, writer) == 0)
     return writer;
   free_status_writer(writer);
   return NULL;
@@ -196,12 +185,7 @@ struct mlt_status_writer *mlt_status_writer_start(const char *state_path) {
 bool mlt_status_writer_stop(struct mlt_status_writer *writer, double deadline) {
   if (!writer)
     return true;
-  pthread_mutex_lock(&writer->lock);
-  writer->must_stop = true;
-  pthread_cond_broadcast(&writer->changed);
-  pthread_mutex_unlock(&writer->lock);
-  _Atomic double until = deadline;
-  if (!mlt_thread_join(writer->thread, &until, NULL))
+  if (!mlt_background_stop_or_leave(&writer->thread, deadline))
     return false;
   free_status_writer(writer);
   return true;
@@ -211,32 +195,32 @@ bool mlt_status_writer_add_directory(struct mlt_status_writer *writer,
                                      const struct mlt_config *config,
                                      const struct mlt_saved_state *of_jobs,
                                      const struct mlt_saved_state *own) {
-  pthread_mutex_lock(&writer->lock);
+  pthread_mutex_lock(&writer->thread.lock);
   writer->interval_s = fmin(writer->interval_s, config->interval_s);
   bool is_added =
       MLT_PUSH(writer->directories, (struct directory){.config = config}) &&
       mlt_status_alerts_restore(&writer->alerts, config, of_jobs) &&
       mlt_status_alerts_restore(&writer->alerts, config, own);
-  pthread_cond_broadcast(&writer->changed);
-  pthread_mutex_unlock(&writer->lock);
+  pthread_cond_broadcast(&writer->thread.changed);
+  pthread_mutex_unlock(&writer->thread.lock);
   return is_added;
 }
 
 static void mark_dirty(struct mlt_status_writer *writer) {
   if (!writer->is_dirty)
-    pthread_cond_broadcast(&writer->changed);
+    pthread_cond_broadcast(&writer->thread.changed);
   writer->is_dirty = true;
 }
 
 void mlt_status_writer_note_alert(struct mlt_status_writer *writer,
                                   const struct mlt_config *config,
                                   const struct mlt_alert *alert) {
-  pthread_mutex_lock(&writer->lock);
+  pthread_mutex_lock(&writer->thread.lock);
   if (!mlt_status_alerts_note(&writer->alerts, config, alert,
                               mlt_clock(CLOCK_REALTIME)))
     writer->has_lost_alert = true;
   mark_dirty(writer);
-  pthread_mutex_unlock(&writer->lock);
+  pthread_mutex_unlock(&writer->thread.lock);
 }
 
 static void add_job(void *context, const struct mlt_summary *job) {
@@ -283,7 +267,7 @@ void mlt_status_writer_note_poll(struct mlt_status_writer *writer,
   struct poll *poll = copy_poll(config, engine, health);
   if (!poll)
     return;
-  pthread_mutex_lock(&writer->lock);
+  pthread_mutex_lock(&writer->thread.lock);
   size_t i = 0;
   while (i < writer->directories.len &&
          writer->directories.at[i].config != config)
@@ -292,6 +276,6 @@ void mlt_status_writer_note_poll(struct mlt_status_writer *writer,
   struct poll *unshown = writer->directories.at[i].newest;
   writer->directories.at[i].newest = poll;
   mark_dirty(writer);
-  pthread_mutex_unlock(&writer->lock);
+  pthread_mutex_unlock(&writer->thread.lock);
   free_poll(unshown);
 }

@@ -1,9 +1,10 @@
 #include "relay/alertmanager.h"
 
 #include "base/containers.h"
+#include "base/thread.h"
 #include "relay/alertmanager_api.h"
 #include "relay/alertmanager_table.h"
-#include "relay/thread.h"
+#include "relay/log_line.h"
 
 #include <curl/curl.h>
 #include <inttypes.h>
@@ -16,13 +17,10 @@ static const double LEAST_SKEW_S = 60;
 struct mlt_alertmanager {
   struct mlt_alertmanager_config config;
   struct mlt_alertmanager_log log;
-  pthread_t thread;
-  atomic_bool cancel;
 
-  pthread_mutex_t lock;
-  pthread_cond_t changed;
+  struct mlt_background thread; /* its lock is for these two */
   struct mlt_alert_table table;
-  bool reachable, stopping, stopped;
+  bool reachable;
 
   /* The rest is the thread's own. Its times are monotonic. */
   double next_repeat; /* of all open alerts, so that they share requests */
@@ -49,15 +47,15 @@ static void say(struct mlt_alertmanager *client, enum mlt_level level,
 
 void mlt_alertmanager_set(struct mlt_alertmanager *client,
                           const struct mlt_alertmanager_alert *alert) {
-  pthread_mutex_lock(&client->lock);
+  pthread_mutex_lock(&client->thread.lock);
   mlt_alert_table_set(&client->table, alert, mlt_now());
-  pthread_cond_broadcast(&client->changed);
-  pthread_mutex_unlock(&client->lock);
+  pthread_cond_broadcast(&client->thread.changed);
+  pthread_mutex_unlock(&client->thread.lock);
 }
 
 struct mlt_alertmanager_health
 mlt_alertmanager_health(struct mlt_alertmanager *client) {
-  pthread_mutex_lock(&client->lock);
+  pthread_mutex_lock(&client->thread.lock);
   struct mlt_alert_table_summary summary =
       mlt_alert_table_summary(&client->table);
   struct mlt_alertmanager_health health = {.open = summary.open,
@@ -65,7 +63,7 @@ mlt_alertmanager_health(struct mlt_alertmanager *client) {
                                            .sent = client->table.sent,
                                            .dropped = client->table.dropped,
                                            .reachable = client->reachable};
-  pthread_mutex_unlock(&client->lock);
+  pthread_mutex_unlock(&client->thread.lock);
   return health;
 }
 
@@ -73,12 +71,12 @@ mlt_alertmanager_health(struct mlt_alertmanager *client) {
  * wrong password later. */
 static void note_failure(struct mlt_alertmanager *client,
                          const struct mlt_alertmanager_reply *reply) {
-  if (atomic_load(&client->cancel))
+  if (client->thread.cancel)
     return;
-  pthread_mutex_lock(&client->lock);
+  pthread_mutex_lock(&client->thread.lock);
   bool was_reachable = client->reachable;
   client->reachable = false;
-  pthread_mutex_unlock(&client->lock);
+  pthread_mutex_unlock(&client->thread.lock);
 
   if (was_reachable) {
     memset(&client->outage, 0, sizeof client->outage);
@@ -89,7 +87,8 @@ static void note_failure(struct mlt_alertmanager *client,
         reply->reason);
   client->outage.causes[reply->cause] = true;
 
-  /* These two may be about that batch alone, so others need not wait. */
+  /* "Bad request" and "too large" may be about that batch alone, so the other
+   * alerts need not wait. */
   if (reply->http_status != 400 && reply->http_status != 413)
     client->resume_at = mlt_mono() + client->delay_s;
   client->delay_s = fmin(2 * client->delay_s, LONGEST_DELAY_S);
@@ -97,12 +96,12 @@ static void note_failure(struct mlt_alertmanager *client,
 }
 
 static void note_success(struct mlt_alertmanager *client) {
-  pthread_mutex_lock(&client->lock);
+  pthread_mutex_lock(&client->thread.lock);
   bool has_recovered = !client->reachable &&
                        !mlt_alert_table_summary(&client->table).has_failures;
   if (has_recovered)
     client->reachable = true;
-  pthread_mutex_unlock(&client->lock);
+  pthread_mutex_unlock(&client->thread.lock);
   if (!has_recovered)
     return;
   char duration[MLT_DURATION_SIZE];
@@ -132,10 +131,10 @@ static bool note_clock(struct mlt_alertmanager *client, double date) {
 }
 
 static void note_drops(struct mlt_alertmanager *client) {
-  pthread_mutex_lock(&client->lock);
+  pthread_mutex_lock(&client->thread.lock);
   uint64_t dropped = client->table.dropped - client->dropped_before;
   bool has_room = client->table.len <= client->config.max_alerts / 2;
-  pthread_mutex_unlock(&client->lock);
+  pthread_mutex_unlock(&client->thread.lock);
 
   if (dropped && !client->is_dropping) {
     client->is_dropping = true;
@@ -158,15 +157,15 @@ post_due_alerts(struct mlt_alertmanager *client) {
   FILE *out = open_memstream(&body, &len);
   if (!out)
     return mlt_alertmanager_no_memory();
-  pthread_mutex_lock(&client->lock);
+  pthread_mutex_lock(&client->thread.lock);
   mlt_alert_table_write_batch(&client->table, out, mlt_now(), client->skew_s);
-  pthread_mutex_unlock(&client->lock);
+  pthread_mutex_unlock(&client->thread.lock);
 
   struct mlt_alertmanager_reply reply = mlt_alertmanager_no_memory();
   bool has_failed = ferror(out);
   if (fclose(out) == 0 && !has_failed && body)
     reply = mlt_alertmanager_post(&client->config, (struct mlt_str){body, len},
-                                  &client->cancel);
+                                  &client->thread.cancel);
   free(body);
   return reply;
 }
@@ -179,12 +178,12 @@ static bool send_batch(struct mlt_alertmanager *client) {
   free(reply.body);
   bool had_wrong_times = reply.is_ok && note_clock(client, reply.date);
 
-  pthread_mutex_lock(&client->lock);
+  pthread_mutex_lock(&client->thread.lock);
   if (reply.is_ok && !had_wrong_times)
     mlt_alert_table_batch_taken(&client->table, client->next_repeat);
   else
     mlt_alert_table_batch_failed(&client->table, mlt_mono() + client->delay_s);
-  pthread_mutex_unlock(&client->lock);
+  pthread_mutex_unlock(&client->thread.lock);
 
   if (reply.is_ok)
     note_success(client);
@@ -193,21 +192,21 @@ static bool send_batch(struct mlt_alertmanager *client) {
   return reply.is_ok;
 }
 
-static void on_found(void *context,
-                     const struct mlt_alertmanager_alert *alert) {
+static void on_listed(void *context,
+                      const struct mlt_alertmanager_alert *alert) {
   struct mlt_alertmanager *client = context;
-  pthread_mutex_lock(&client->lock);
+  pthread_mutex_lock(&client->thread.lock);
   mlt_alert_table_found(&client->table, alert, mlt_now());
-  pthread_mutex_unlock(&client->lock);
+  pthread_mutex_unlock(&client->thread.lock);
 }
 
 /* Gives the server's list to the table. The reply's body is already freed. */
 static struct mlt_alertmanager_reply read_list(struct mlt_alertmanager *client,
                                                const char *instance) {
   struct mlt_alertmanager_reply reply =
-      mlt_alertmanager_list(&client->config, instance, &client->cancel);
+      mlt_alertmanager_list(&client->config, instance, &client->thread.cancel);
   struct mlt_str list = {reply.body ? reply.body : "", reply.body_len};
-  if (reply.is_ok && mlt_alert_json_read(list, on_found, client) != 0) {
+  if (reply.is_ok && mlt_alert_json_read(list, on_listed, client) != 0) {
     reply.is_ok = false;
     strcpy(reply.reason, "the reply cannot be read as a list of alerts");
   }
@@ -224,10 +223,10 @@ static bool look_up(struct mlt_alertmanager *client) {
     return false;
   }
   char instance[256];
-  pthread_mutex_lock(&client->lock);
+  pthread_mutex_lock(&client->thread.lock);
   const char *wanted = mlt_alert_table_begin_lookup(&client->table);
   mlt_str_copy(instance, sizeof instance, mlt_str(wanted ? wanted : ""));
-  pthread_mutex_unlock(&client->lock);
+  pthread_mutex_unlock(&client->thread.lock);
 
   struct mlt_alertmanager_reply reply = read_list(client, instance);
   if (!reply.is_ok && !send_batch(client))
@@ -241,51 +240,57 @@ static bool look_up(struct mlt_alertmanager *client) {
     say(client, MLT_NOTICE, "lists its alerts again");
   client->cannot_list = !reply.is_ok;
 
-  pthread_mutex_lock(&client->lock);
+  pthread_mutex_lock(&client->thread.lock);
   mlt_alert_table_end_lookup(&client->table);
-  pthread_mutex_unlock(&client->lock);
+  pthread_mutex_unlock(&client->thread.lock);
   return true;
 }
 
 enum task { POST, LOOK_UP, STOP };
 
-/* Even an empty list is posted each period, so that a wrong URL or password
- * shows before there is an alert to lose. */
+/* Under the lock. Even an empty list is posted each period, so that a wrong URL
+ * or password shows before there is an alert to lose. */
+static double next_task_at(const struct mlt_alertmanager *client,
+                           struct mlt_alert_table_summary summary) {
+  double due =
+      summary.needs_lookup ? 0 : fmin(summary.due, client->next_repeat);
+  return fmax(due, client->resume_at);
+}
+
+/* Under the lock. At a stop, what the server lacks goes without any wait. */
+static enum task last_task(struct mlt_alertmanager *client) {
+  mlt_alert_table_hurry(&client->table);
+  struct mlt_alert_table_summary summary =
+      mlt_alert_table_summary(&client->table);
+  if (client->thread.cancel)
+    return STOP;
+  if (summary.needs_lookup)
+    return LOOK_UP;
+  return summary.due <= mlt_mono() ? POST : STOP;
+}
+
+/* Under the lock. */
 static enum task wait_for_task(struct mlt_alertmanager *client) {
-  enum task task = STOP;
-  pthread_mutex_lock(&client->lock);
-  while (!atomic_load(&client->cancel)) {
-    if (client->stopping)
-      mlt_alert_table_hurry(&client->table);
+  while (!client->thread.must_stop) {
     struct mlt_alert_table_summary summary =
         mlt_alert_table_summary(&client->table);
-    double due = summary.needs_lookup ? 0 : summary.due;
-    due = fmax(fmin(due, client->next_repeat), client->resume_at);
-    bool is_ready = due <= mlt_mono();
-    if (client->stopping)
-      is_ready = summary.due <= mlt_mono() || summary.needs_lookup;
-    if (is_ready)
-      task = summary.needs_lookup ? LOOK_UP : POST;
-    if (is_ready || client->stopping)
-      break;
-    mlt_cond_wait(&client->changed, &client->lock, due);
+    double due = next_task_at(client, summary);
+    if (due <= mlt_mono())
+      return summary.needs_lookup ? LOOK_UP : POST;
+    mlt_cond_wait(&client->thread.changed, &client->thread.lock, due);
   }
-  pthread_mutex_unlock(&client->lock);
-  return task;
+  return last_task(client);
 }
 
-static bool is_stopping(struct mlt_alertmanager *client) {
-  pthread_mutex_lock(&client->lock);
-  bool stopping = client->stopping;
-  pthread_mutex_unlock(&client->lock);
-  return stopping;
-}
-
-static void *run_thread(void *context) {
+static void run_thread(void *context) {
   struct mlt_alertmanager *client = context;
-  enum task task;
-  while ((task = wait_for_task(client)) != STOP) {
-    bool is_last_try = is_stopping(client);
+  for (;;) {
+    pthread_mutex_lock(&client->thread.lock);
+    enum task task = wait_for_task(client);
+    bool is_last_try = client->thread.must_stop;
+    pthread_mutex_unlock(&client->thread.lock);
+    if (task == STOP)
+      break;
     bool is_done = task == LOOK_UP ? look_up(client) : send_batch(client);
     note_drops(client);
     if (is_last_try && !is_done)
@@ -295,19 +300,6 @@ static void *run_thread(void *context) {
   if (queued)
     say(client, MLT_WARNING,
         "stopping with %" PRIu64 " changes of alerts not delivered", queued);
-
-  pthread_mutex_lock(&client->lock);
-  client->stopped = true;
-  pthread_cond_broadcast(&client->changed);
-  pthread_mutex_unlock(&client->lock);
-  return NULL;
-}
-
-static void free_client(struct mlt_alertmanager *client) {
-  mlt_alert_table_clear(&client->table);
-  pthread_cond_destroy(&client->changed);
-  pthread_mutex_destroy(&client->lock);
-  free(client);
 }
 
 static struct mlt_alertmanager_config
@@ -332,29 +324,20 @@ mlt_alertmanager_start(const struct mlt_alertmanager_config *config,
     return NULL;
   *client = (struct mlt_alertmanager){.config = with_defaults(*config),
                                       .log = log,
-                                      .lock = PTHREAD_MUTEX_INITIALIZER,
                                       .reachable = true,
                                       .delay_s = FIRST_DELAY_S};
   client->table.max_alerts = client->config.max_alerts;
   client->table.period_s = client->config.period_s;
-  mlt_cond_init(&client->changed);
-  if (!mlt_relay_thread_start(&client->thread, "mltrain alerts", run_thread,
-                              client)) {
-    free_client(client);
+  if (mlt_background_start(&client->thread, "mltrain alerts", run_thread,
+                           client) < 0) {
+    free(client);
     return NULL;
   }
   return client;
 }
 
 void mlt_alertmanager_stop(struct mlt_alertmanager *client, double deadline) {
-  pthread_mutex_lock(&client->lock);
-  client->stopping = true;
-  pthread_cond_broadcast(&client->changed);
-  while (!client->stopped)
-    if (!mlt_cond_wait(&client->changed, &client->lock, deadline))
-      break;
-  pthread_mutex_unlock(&client->lock);
-  atomic_store(&client->cancel, true);
-  pthread_join(client->thread, NULL);
-  free_client(client);
+  mlt_background_stop_or_cancel(&client->thread, deadline);
+  mlt_alert_table_clear(&client->table);
+  free(client);
 }

@@ -21,8 +21,8 @@ enum posted_as { NOT_POSTED, FIRING, RESOLVED };
 struct version {
   char *labels, *annotations;
   double started_at, ended_at; /* wall time; ended_at is 0 while it is open */
-  double due;                  /* monotonic; INFINITY while it is on its way */
-  enum posted_as on_its_way;
+  double due;                  /* monotonic; INFINITY while it is in flight */
+  enum posted_as in_flight;
   unsigned late_posts; /* still to be made as firing, though it has ended */
   bool is_failure;
   bool is_restored;  /* its labels may be incomplete */
@@ -115,10 +115,11 @@ static void remove_if_empty(struct mlt_alert_table *table,
   free_alert(alert);
 }
 
-/* What is lost with a version. The server ends a forgotten alert by itself. */
-enum worth { AN_END, A_PAST_WARNING, A_WARNING, A_PAST_FAILURE, A_FAILURE };
+/* What a full table keeps, from the least to the most important. An end comes
+ * lowest, since the server ends a forgotten alert by itself. */
+enum priority { AN_END, A_PAST_WARNING, A_WARNING, A_PAST_FAILURE, A_FAILURE };
 
-static enum worth worth_of(const struct version *version) {
+static enum priority priority_of(const struct version *version) {
   if (is_open(version))
     return version->is_failure ? A_FAILURE : A_WARNING;
   if (is_firing(version) && !version->is_delivered)
@@ -126,16 +127,17 @@ static enum worth worth_of(const struct version *version) {
   return AN_END;
 }
 
-/* If the table is full, drops its least version that is worth less. */
-static bool make_room(struct mlt_alert_table *table, enum worth worth) {
+/* If the table is full, drops the version of the lowest priority, provided that
+ * it is below this one. */
+static bool make_room(struct mlt_alert_table *table, enum priority priority) {
   if (table->len < table->max_alerts)
     return true;
   struct mlt_tracked_alert *holder = NULL;
   struct version *least = NULL, *version;
   MLT_EACH (alert, table->alerts) {
     LL_FOREACH (alert->versions, version) {
-      if (worth_of(version) < worth) {
-        worth = worth_of(version);
+      if (priority_of(version) < priority) {
+        priority = priority_of(version);
         holder = alert;
         least = version;
       }
@@ -202,10 +204,11 @@ static void queue_change(struct version *version) {
   version->due = 0;
 }
 
-/* With `is_news`, it must reach a person even if the server has not had it. */
-static void end_version(struct version *version, bool is_news, double wall) {
+/* With `must_page`, it must reach a person even if the server has not had it.
+ */
+static void end_version(struct version *version, bool must_page, double wall) {
   version->ended_at = wall;
-  if (is_news && !version->is_delivered && !version->is_restored)
+  if (must_page && !version->is_delivered && !version->is_restored)
     version->late_posts = LATE_POSTS;
   queue_change(version);
 }
@@ -253,7 +256,8 @@ static void open_or_change(struct mlt_alert_table *table,
   struct version *former = alert ? open_version(alert) : NULL;
   struct version *same = alert ? version_with(alert, json->labels) : NULL;
   if (former && former != same) {
-    /* The new labels tell the same news, unless a failure has eased. */
+    /* The new labels page for the old ones too, unless a failure has become a
+     * warning. */
     bool has_eased =
         former->is_failure && strcmp(given->severity, "failure") != 0;
     end_version(former, has_eased, now.wall);
@@ -391,18 +395,18 @@ void mlt_alert_table_write_batch(struct mlt_alert_table *table, FILE *out,
       struct mlt_alert_json json = {alert->identity, version->labels,
                                     version->annotations};
       mlt_alert_json_write(out, &json, times_of(version, expires_at, skew_s));
-      version->on_its_way = is_firing(version) ? FIRING : RESOLVED;
+      version->in_flight = is_firing(version) ? FIRING : RESOLVED;
       version->due = INFINITY;
     }
   }
   fputc(']', out);
 }
 
-/* Returns whether the server now knows all that there is to tell of it. */
+/* Returns true if the server now has it as resolved, so that it can go. */
 static bool note_taken(struct mlt_alert_table *table, struct version *version,
                        double next_repeat) {
-  enum posted_as posted_as = version->on_its_way;
-  version->on_its_way = NOT_POSTED;
+  enum posted_as posted_as = version->in_flight;
+  version->in_flight = NOT_POSTED;
   version->has_failed = false;
   if (posted_as == FIRING)
     version->is_delivered = true;
@@ -424,7 +428,7 @@ void mlt_alert_table_batch_taken(struct mlt_alert_table *table,
   struct version *version, *next;
   HASH_ITER (hh, table->alerts, alert, next_alert) {
     LL_FOREACH_SAFE (alert->versions, version, next) {
-      if (version->on_its_way == NOT_POSTED)
+      if (version->in_flight == NOT_POSTED)
         continue;
       if (note_taken(table, version, next_repeat))
         remove_version(table, alert, version);
@@ -438,9 +442,9 @@ void mlt_alert_table_batch_failed(struct mlt_alert_table *table,
   struct version *version;
   MLT_EACH (alert, table->alerts) {
     LL_FOREACH (alert->versions, version) {
-      if (version->on_its_way == NOT_POSTED)
+      if (version->in_flight == NOT_POSTED)
         continue;
-      version->on_its_way = NOT_POSTED;
+      version->in_flight = NOT_POSTED;
       version->has_failed = true;
       version->due = fmin(version->due, retry_at);
     }

@@ -11,7 +11,7 @@ enum {
   PREFIX_BYTES = 5, /* "compressed" flag, then a big-endian 32-bit length */
   MAX_REPLY_BYTES = 1 << 20, /* headers and trailers included */
   WINDOW_BYTES = 65535,      /* what HTTP/2 lets us send before any answer */
-  MAX_RESETS = 8,
+  MAX_TRIES = 8,
 };
 
 #define LETTERS_AND_DIGITS                                                     \
@@ -171,8 +171,9 @@ static size_t take_header(char *data, size_t size, size_t count,
   struct mlt_str line = {data, size * count}, value;
   if (header_value(line, "grpc-status:", &value)) {
     int64_t status = mlt_str_digits(&value);
-    bool known = !value.len && status >= 0 && status < MLT_STATUS_COUNT;
-    call->status = known ? (enum mlt_grpc_status)status : MLT_STATUS_UNKNOWN;
+    bool known = !value.len && status >= 0 && status < MLT_GRPC_STATUSES;
+    call->status =
+        known ? (enum mlt_grpc_status)status : MLT_GRPC_STATUS_UNKNOWN;
     call->has_status = true;
   } else if (header_value(line, "grpc-message:", &value)) {
     mlt_str_copy(call->message, sizeof call->message, value);
@@ -257,6 +258,7 @@ static struct mlt_grpc_result failure_with(enum mlt_grpc_status status,
   char reason[512];
   snprintf(reason, sizeof reason, "%s%s%.400s", mlt_grpc_status_name(status),
            *message ? ": " : "", message);
+  /* libcurl's codes number the kinds from 0, so these go from the top. */
   return failure(mlt_grpc_status_outcome(status, message),
                  UINT8_MAX - (int)status, reason);
 }
@@ -274,7 +276,7 @@ static struct mlt_grpc_result judge_http_status(long http_status) {
   snprintf(message, sizeof message, "HTTP status %ld", http_status);
   /* gRPC's table has no row for this one, but a smaller message cures it. */
   if (http_status == 413)
-    return failure_with(MLT_STATUS_RESOURCE_EXHAUSTED, message);
+    return failure_with(MLT_GRPC_STATUS_RESOURCE_EXHAUSTED, message);
   return failure_with(mlt_grpc_status_of_http(http_status), message);
 }
 
@@ -289,21 +291,22 @@ static struct mlt_grpc_result judge_transport(const struct call *call,
     return failure_with(mlt_grpc_status_of_reset(reset_code(call)), reason);
   /* After REFUSED_STREAM, libcurl asks to send the request again. */
   if (code == CURLE_SEND_FAIL_REWIND)
-    return failure_with(MLT_STATUS_UNAVAILABLE, "the stream was refused");
+    return failure_with(MLT_GRPC_STATUS_UNAVAILABLE, "the stream was refused");
   if (call->sent_bytes == 0)
     return failure(MLT_GRPC_UNREACHABLE, (int)code, reason);
   return failure(MLT_GRPC_UNANSWERED, (int)code, reason);
 }
 
 static struct mlt_grpc_result judge(const struct call *call, CURLcode code) {
-  if (call->has_status && call->status != MLT_STATUS_OK)
+  if (call->has_status && call->status != MLT_GRPC_STATUS_OK)
     return judge_grpc_status(call);
   if (call->http_status != 0 && call->http_status != 200)
     return judge_http_status(call->http_status);
   if (code != CURLE_OK)
     return judge_transport(call, code);
   if (!call->has_status && !has_whole_message(call))
-    return failure_with(MLT_STATUS_UNKNOWN, "the reply has no gRPC status");
+    return failure_with(MLT_GRPC_STATUS_UNKNOWN,
+                        "the reply has no gRPC status");
   return (struct mlt_grpc_result){.outcome = MLT_GRPC_OK};
 }
 
@@ -316,9 +319,9 @@ static CURLcode attempt(const struct mlt_grpc_peer *peer,
   *call = (struct call){.request = request};
   struct curl_slist *headers = NULL;
   CURL *easy = curl_easy_init();
-  CURLcode code = easy && add_headers(&headers, peer, request)
-                      ? configure(easy, peer, url, headers, call)
-                      : CURLE_OUT_OF_MEMORY;
+  CURLcode code = CURLE_OUT_OF_MEMORY;
+  if (easy && add_headers(&headers, peer, request))
+    code = configure(easy, peer, url, headers, call);
   if (code == CURLE_OK) {
     code = mlt_http_perform(easy, request->cancel);
     curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &call->http_status);
@@ -331,10 +334,12 @@ static CURLcode attempt(const struct mlt_grpc_peer *peer,
 struct mlt_grpc_result mlt_grpc_call(const struct mlt_grpc_peer *peer,
                                      const struct mlt_grpc_request *request) {
   struct call call;
-  CURLcode code = attempt(peer, request, &call);
-  for (int resets = 1; resets < MAX_RESETS && lost_status(&call, code) &&
-                       request->message_len <= WINDOW_BYTES;
-       resets++)
+  CURLcode code;
+  /* A short request loses the status only by chance, so another try may see it.
+   */
+  int tries_left = request->message_len <= WINDOW_BYTES ? MAX_TRIES : 1;
+  do
     code = attempt(peer, request, &call);
+  while (lost_status(&call, code) && --tries_left > 0);
   return judge(&call, code);
 }

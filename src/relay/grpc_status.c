@@ -5,7 +5,7 @@
 static const struct {
   const char *name;
   enum mlt_grpc_outcome outcome;
-} statuses[MLT_STATUS_COUNT] = {
+} statuses[MLT_GRPC_STATUSES] = {
     {"ok", MLT_GRPC_OK},
     {"cancelled", MLT_GRPC_UNANSWERED},
     {"unknown error", MLT_GRPC_FAILED},
@@ -28,20 +28,20 @@ static const struct {
 enum mlt_grpc_status mlt_grpc_status_of_http(long http_status) {
   switch (http_status) {
   case 400:
-    return MLT_STATUS_INTERNAL;
+    return MLT_GRPC_STATUS_INTERNAL;
   case 401:
-    return MLT_STATUS_UNAUTHENTICATED;
+    return MLT_GRPC_STATUS_UNAUTHENTICATED;
   case 403:
-    return MLT_STATUS_PERMISSION_DENIED;
+    return MLT_GRPC_STATUS_PERMISSION_DENIED;
   case 404:
-    return MLT_STATUS_UNIMPLEMENTED;
+    return MLT_GRPC_STATUS_UNIMPLEMENTED;
   case 429:
   case 502:
   case 503:
   case 504:
-    return MLT_STATUS_UNAVAILABLE;
+    return MLT_GRPC_STATUS_UNAVAILABLE;
   default:
-    return MLT_STATUS_UNKNOWN;
+    return MLT_GRPC_STATUS_UNKNOWN;
   }
 }
 
@@ -54,15 +54,15 @@ enum mlt_grpc_status mlt_grpc_status_of_reset(int64_t error_code) {
   };
   switch (error_code) {
   case REFUSED_STREAM:
-    return MLT_STATUS_UNAVAILABLE;
+    return MLT_GRPC_STATUS_UNAVAILABLE;
   case CANCEL:
-    return MLT_STATUS_CANCELLED;
+    return MLT_GRPC_STATUS_CANCELLED;
   case ENHANCE_YOUR_CALM:
-    return MLT_STATUS_RESOURCE_EXHAUSTED;
+    return MLT_GRPC_STATUS_RESOURCE_EXHAUSTED;
   case INADEQUATE_SECURITY:
-    return MLT_STATUS_PERMISSION_DENIED;
+    return MLT_GRPC_STATUS_PERMISSION_DENIED;
   default:
-    return MLT_STATUS_INTERNAL;
+    return MLT_GRPC_STATUS_INTERNAL;
   }
 }
 

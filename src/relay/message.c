@@ -193,13 +193,14 @@ static Mlt__LoggedOp *build_op(struct builder *builder, struct interned **table,
   if (!op)
     return NULL;
   mlt__logged_op__init(op);
-  op->n_types = *from->type != '\0';
-  bool built =
-      (op->name = copy_text(builder, from->name)) &&
-      (op->types = mlt_arena_zeroed(builder->arena, 1, sizeof *op->types)) &&
-      (op->types[0] = copy_text(builder, from->type)) &&
-      (op->stack = build_stack(builder, table, from->stack, max_frames, -1));
-  return built ? op : NULL;
+  op->name = copy_text(builder, from->name);
+  op->types = mlt_arena_zeroed(builder->arena, 1, sizeof *op->types);
+  if (!op->name || !op->types)
+    return NULL;
+  op->types[0] = copy_text(builder, from->type);
+  op->n_types = *from->type ? 1 : 0;
+  op->stack = build_stack(builder, table, from->stack, max_frames, -1);
+  return op->types[0] && op->stack ? op : NULL;
 }
 
 static bool build_graph(struct builder *builder, struct call_plan plan,
@@ -212,9 +213,11 @@ static bool build_graph(struct builder *builder, struct call_plan plan,
   bool built = graph->ops && intern(builder, &table, "none", &unknown);
   for (size_t i = 0; built && i < traceback->op_count; i++) {
     const struct mlt_graph_op *op = &traceback->ops[i];
-    if (i < plan.ops || (plan.named && op == plan.named))
-      built = (graph->ops[graph->n_ops++] =
-                   build_op(builder, &table, op, plan.frames)) != NULL;
+    if (i >= plan.ops && op != plan.named)
+      continue;
+    Mlt__LoggedOp *logged = build_op(builder, &table, op, plan.frames);
+    graph->ops[graph->n_ops++] = logged;
+    built = logged != NULL;
   }
   graph->strings = take_rows(builder, &table, &graph->n_strings);
   return built && graph->strings;
@@ -262,6 +265,15 @@ static struct call_plan fullest_plan(const struct mlt_traceback *traceback,
   return plan;
 }
 
+/* Gives up the next thing, the least useful first. False if nothing is left. */
+static bool tighten_call(struct builder *builder, struct call_plan *plan) {
+  return lower(&builder->text_bytes, LONG_TEXT_BYTES) || halve(&plan->ops, 0) ||
+         halve(&plan->frames, FEW_FRAMES) ||
+         halve(&builder->text_bytes, SHORT_TEXT_BYTES) ||
+         halve(&plan->frames, 1) ||
+         halve(&builder->text_bytes, SHORT_TEXT_BYTES / 2);
+}
+
 int mlt_message_call(const struct mlt_traceback *traceback,
                      struct mlt_message_options options,
                      struct mlt_message *out) {
@@ -271,15 +283,11 @@ int mlt_message_call(const struct mlt_traceback *traceback,
   struct call_plan plan = fullest_plan(traceback, options.max_bytes);
   builder.trimmed = *traceback->call_key && plan.ops < traceback->op_count;
 
-  int status;
-  while ((status = pack_call(&builder, plan, out)) == -EMSGSIZE &&
-         (lower(&builder.text_bytes, LONG_TEXT_BYTES) || halve(&plan.ops, 0) ||
-          halve(&plan.frames, FEW_FRAMES) ||
-          halve(&builder.text_bytes, SHORT_TEXT_BYTES) ||
-          halve(&plan.frames, 1) ||
-          halve(&builder.text_bytes, SHORT_TEXT_BYTES / 2))) {
+  int status = pack_call(&builder, plan, out);
+  while (status == -EMSGSIZE && tighten_call(&builder, &plan)) {
     builder.trimmed = true;
     mlt_arena_reset(builder.arena);
+    status = pack_call(&builder, plan, out);
   }
   mlt_arena_release(builder.arena);
   return status;
@@ -348,6 +356,13 @@ static int pack_source(struct builder *builder, struct source_plan plan,
   return pack(builder, built ? &request.base : NULL, out);
 }
 
+static bool tighten_source(struct builder *builder, struct source_plan *plan) {
+  return lower(&builder->text_bytes, LONG_TEXT_BYTES) ||
+         halve(&plan->radius, 0) ||
+         halve(&builder->text_bytes, SHORT_TEXT_BYTES) ||
+         halve(&plan->lines, 0);
+}
+
 int mlt_message_source(const struct mlt_traceback *traceback, size_t index,
                        struct mlt_message_options options,
                        struct mlt_message *out) {
@@ -364,10 +379,7 @@ int mlt_message_source(const struct mlt_traceback *traceback, size_t index,
       status = -ENOMEM;
       break;
     }
-    if (!(lower(&builder.text_bytes, LONG_TEXT_BYTES) ||
-          halve(&plan.radius, 0) ||
-          halve(&builder.text_bytes, SHORT_TEXT_BYTES) ||
-          halve(&plan.lines, 0)))
+    if (!tighten_source(&builder, &plan))
       break;
     builder.trimmed = true;
     mlt_arena_reset(builder.arena);
