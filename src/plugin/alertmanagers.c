@@ -127,11 +127,6 @@ static int on_read(user_data_t *data) {
   return 0;
 }
 
-static void on_log(void *context, enum mlt_level level, const char *message) {
-  (void)context;
-  MLT_LOG((int)level, "%s", message);
-}
-
 struct mlt_alertmanagers *
 mlt_alertmanagers_start(const struct mlt_options *options) {
   size_t count = options->alertmanagers.len;
@@ -149,7 +144,7 @@ mlt_alertmanagers_start(const struct mlt_options *options) {
     const struct mlt_alertmanager_config *config =
         &options->alertmanagers.at[i];
     all->clients[all->count] = mlt_alertmanager_start(
-        config, (struct mlt_alertmanager_log){NULL, on_log});
+        config, (struct mlt_alertmanager_log){NULL, mlt_log_to_collectd});
     if (all->clients[all->count])
       all->count++;
     else

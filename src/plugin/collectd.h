@@ -4,12 +4,20 @@
 #include <collectd/core/daemon/plugin.h>
 #include <collectd/core/utils/common/common.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "base/wait.h"
 
 #define MLT_PLUGIN "mltrain"
 #define MLT_LOG(level, ...)                                                    \
   plugin_log(level, MLT_PLUGIN " plugin: " __VA_ARGS__)
+
+/* The log callback for the relay and the process service. */
+static inline void mlt_log_to_collectd(void *context, enum mlt_level level,
+                                       const char *message) {
+  (void)context;
+  MLT_LOG((int)level, "%s", message);
+}
 
 static inline void mlt_fill_names(value_list_t *list, const char *plugin,
                                   const char *instance, const char *type,
@@ -22,7 +30,8 @@ static inline void mlt_fill_names(value_list_t *list, const char *plugin,
                mlt_str(type_instance));
 }
 
-/* The daemon's signals are not for our threads. Returns 0 or an errno. */
+/* As mlt_thread_start, for a thread that dispatches values, and so needs the
+ * plugin's context. Returns 0 or an errno. */
 static inline int mlt_thread_create(pthread_t *thread, void *(*run)(void *),
                                     void *argument, const char *name) {
   sigset_t all, before;

@@ -20,10 +20,10 @@
 enum { PASSWD_BYTES = 16384 };
 
 static struct mlt_identity *create(uid_t user, gid_t group, int group_count) {
+  if (group_count < 0)
+    return NULL;
   struct mlt_identity *identity =
-      group_count < 0
-          ? NULL
-          : malloc(sizeof *identity + (size_t)group_count * sizeof(gid_t));
+      malloc(sizeof *identity + (size_t)group_count * sizeof(gid_t));
   if (identity)
     *identity = (struct mlt_identity){user, group, group_count};
   return identity;

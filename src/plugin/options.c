@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+/* Begins the `read` function of a struct mlt_setting. */
 #define READER(name)                                                           \
   static int name(__attribute__((unused)) const struct mlt_setting *setting,   \
                   const oconfig_item_t *item, void *field)
@@ -24,8 +25,7 @@ READER(read_tracebacks) {
 
 READER(read_log) {
   struct mlt_config *config = field;
-  if (item->values_num != 1 || item->values[0].type != OCONFIG_TYPE_STRING ||
-      strchr(item->values[0].value.string, '/'))
+  if (!mlt_has_texts(item, 1) || strchr(item->values[0].value.string, '/'))
     return mlt_wrong(item, "needs one pattern for a file's name, such as "
                            "\"*.out\", or \"\" for no logs");
   char *glob = strdup(item->values[0].value.string);
@@ -47,14 +47,12 @@ READER(read_run_name) {
 
 READER(read_best_metric) {
   struct mlt_config *config = field;
-  const oconfig_value_t *values = item->values;
-  if (!mlt_has_texts(item, 2) ||
-      (strcasecmp(values[1].value.string, "min") != 0 &&
-       strcasecmp(values[1].value.string, "max") != 0))
+  const char *goal = mlt_has_texts(item, 2) ? item->values[1].value.string : "";
+  bool maximise = strcasecmp(goal, "max") == 0;
+  if (!maximise && strcasecmp(goal, "min") != 0)
     return mlt_wrong(item, "needs a metric's name, and \"min\" or \"max\"");
-  struct mlt_best_metric metric = {strdup(values[0].value.string),
-                                   strcasecmp(values[1].value.string, "max") ==
-                                       0};
+  struct mlt_best_metric metric = {strdup(item->values[0].value.string),
+                                   maximise};
   if (metric.name && MLT_PUSH(config->best_metrics, metric))
     return 0;
   free(metric.name);
@@ -63,15 +61,17 @@ READER(read_best_metric) {
 
 READER(read_user) {
   struct mlt_identity **user = field;
+  const char *name = mlt_only_text(item);
   free(*user);
-  if (!(*user =
-            mlt_only_text(item) ? mlt_identity_of(mlt_only_text(item)) : NULL))
+  *user = name ? mlt_identity_of(name) : NULL;
+  if (!*user)
     return mlt_wrong(item, "needs the name of a user that exists");
   if (geteuid() == 0)
     return 0;
   if ((*user)->user != geteuid())
     return mlt_wrong(
         item, "only a collectd that runs as root can read as another user");
+  /* It is our own user, so there are no rights to take. */
   free(*user);
   *user = NULL;
   return 0;
@@ -125,18 +125,19 @@ READER(read_sampler) {
       {"Buckets", read_buckets, .offset = 0},
       {0}};
   struct mlt_config *config = field;
+  const char *name = mlt_only_text(item);
   struct mlt_sampler_config *sampler =
-      mlt_only_text(item) ? mlt_config_sampler(config, mlt_only_text(item))
-                          : NULL;
+      name ? mlt_config_sampler(config, name) : NULL;
   if (!sampler)
     return mlt_wrong(item, "needs a name");
   bool is_built_in = sampler - config->samplers.at < MLT_BUILT_IN_SAMPLERS;
-  if (mlt_settings_read(item, is_built_in ? table + 1 : table, sampler) != 0)
+  const struct mlt_setting *without_tag = table + 1;
+  if (mlt_settings_read(item, is_built_in ? without_tag : table, sampler) != 0)
     return -1;
-  return is_built_in || sampler->tag
-             ? 0
-             : mlt_wrong(item, "needs a Tag, unless it is \"step\", "
-                               "\"checkpoint\" or \"tracing\"");
+  if (!is_built_in && !sampler->tag)
+    return mlt_wrong(item, "needs a Tag, unless it is \"step\", "
+                           "\"checkpoint\" or \"tracing\"");
+  return 0;
 }
 
 #define DIRECTORY(member)                                                      \
@@ -183,6 +184,7 @@ static const struct mlt_setting directory_table[] = {
      2 * GIGABYTE},
     {0}};
 
+/* By a Directory before the last, which is the one being read. */
 static bool is_taken(const struct mlt_options *options, const char *instance) {
   for (size_t i = 0; i + 1 < options->directories.len; i++) {
     const char *other = options->directories.at[i].config.instance;
@@ -246,7 +248,8 @@ static int read_directory_block(const oconfig_item_t *item,
 
 READER(read_directory) {
   struct mlt_options *options = field;
-  if (!mlt_only_text(item) || strlen(mlt_only_text(item)) >= PATH_MAX)
+  const char *path = mlt_only_text(item);
+  if (!path || strlen(path) >= PATH_MAX)
     return mlt_wrong(item, "needs one path");
   struct mlt_directory_options *directory = find_repeated(options, item);
   if (directory)
@@ -255,7 +258,7 @@ READER(read_directory) {
     return mlt_wrong(item, "out of memory");
   directory = &options->directories.at[options->directories.len - 1];
   struct mlt_config *config = &directory->config;
-  if (mlt_config_init(config, mlt_only_text(item)) != 0)
+  if (mlt_config_init(config, path) != 0)
     return mlt_wrong(item, "out of memory");
   config->interval_s = CDTIME_T_TO_DOUBLE(plugin_get_interval());
   if (read_directory_block(item, directory) != 0)
@@ -295,7 +298,8 @@ READER(read_sink) {
   struct mlt_sink_config *sink = &options->sinks.at[options->sinks.len - 1];
   if (mlt_settings_read(item, sink_table, sink) != 0)
     return -1;
-  return mlt_sink_check(sink) ? mlt_wrong(item, "%s", mlt_sink_check(sink)) : 0;
+  const char *problem = mlt_sink_check(sink);
+  return problem ? mlt_wrong(item, "%s", problem) : 0;
 }
 
 #define ALERTMANAGER(member)                                                   \
@@ -354,7 +358,8 @@ static int complete_directory(const struct mlt_options *options,
   }
   for (size_t i = 0; i < options->sinks.len; i++) {
     config->wants_graphs = true;
-    config->wants_calls |= options->sinks.at[i].all_calls;
+    if (options->sinks.at[i].all_calls)
+      config->wants_calls = true;
   }
   gethostname(config->hosts[0], sizeof config->hosts[0] - 1);
   sstrncpy(config->hosts[1], hostname_g, sizeof config->hosts[1]);
@@ -381,10 +386,11 @@ void mlt_options_clear(struct mlt_options *options) {
   }
   for (size_t i = 0; i < options->sinks.len; i++) {
     const struct mlt_sink_config *sink = &options->sinks.at[i];
-    char *texts[] = {sink->name, sink->address, sink->ca_cert,
-                     sink->client_cert, sink->client_key};
-    for (size_t k = 0; k < MLT_LEN(texts); k++)
-      free(texts[k]);
+    free(sink->name);
+    free(sink->address);
+    free(sink->ca_cert);
+    free(sink->client_cert);
+    free(sink->client_key);
   }
   for (size_t i = 0; i < options->alertmanagers.len; i++) {
     const struct mlt_alertmanager_config *config =

@@ -25,7 +25,7 @@ bool mlt_saver_restore(struct mlt_saver *saver, struct mlt_engine *engine) {
 
 /* Keeps this poll's positions, if those of the last have left the queue. */
 static void remember(struct mlt_saver *saver, mlt_saved_positions *delivered) {
-  __typeof__(*saver->recent) *recent = saver->recent;
+  struct mlt_poll_positions *recent = saver->recent;
   if (!mlt_pacer_drain(saver->pacer, recent[MLT_DELIVERY_LAG].ticket, 0))
     return;
   free(recent[0].delivered.at);

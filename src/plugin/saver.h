@@ -11,14 +11,17 @@
 /* The polls by which saved positions lag, for writers that hold a buffer. */
 enum { MLT_DELIVERY_LAG = 3 };
 
+/* How far the points had been delivered at the end of one poll. */
+struct mlt_poll_positions {
+  mlt_saved_positions delivered;
+  uint64_t ticket; /* the pacer's, for all those points */
+};
+
 struct mlt_saver {
   char scope[MLT_NAME_SIZE];
   struct mlt_state_writer *writer;
   struct mlt_pacer *pacer;
-  struct {
-    mlt_saved_positions delivered;
-    uint64_t ticket;
-  } recent[MLT_DELIVERY_LAG + 1]; /* the oldest first */
+  struct mlt_poll_positions recent[MLT_DELIVERY_LAG + 1]; /* the oldest first */
 };
 
 /* Once the first three fields are set: gives the engine what the state file

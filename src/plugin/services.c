@@ -6,11 +6,6 @@
 #define ALERTMANAGERS_STOP_S 1.5
 #define PROCESSES_STOP_S 0.5
 
-static void on_log(void *context, enum mlt_level level, const char *message) {
-  (void)context;
-  MLT_LOG((int)level, "%s", message);
-}
-
 /* For tests, which must try on one kernel what others would do. */
 static enum mlt_exit_source exit_source(void) {
   static const char *const names[] = {[MLT_EXITS_PIDFD] = "pidfd",
@@ -28,7 +23,7 @@ static bool start_processes(struct mlt_services *services,
                             const struct mlt_options *options) {
   struct mlt_processes_settings settings = {.interval_s = INFINITY,
                                             .py_spy = options->py_spy,
-                                            .log = on_log,
+                                            .log = mlt_log_to_collectd,
                                             .exit_source = exit_source()};
   for (size_t i = 0; i < options->directories.len; i++)
     settings.interval_s =

@@ -12,11 +12,11 @@ int mlt_wrong(const oconfig_item_t *item, const char *format, ...) {
   va_start(arguments, format);
   vsnprintf(complaint, sizeof complaint, format, arguments);
   va_end(arguments);
-  bool has_text =
-      item->values_num > 0 && item->values[0].type == OCONFIG_TYPE_STRING;
-  MLT_LOG(LOG_ERR, "%s%s%s%s: %s", item->key, has_text ? " \"" : "",
-          has_text ? item->values[0].value.string : "", has_text ? "\"" : "",
-          complaint);
+  if (item->values_num > 0 && item->values[0].type == OCONFIG_TYPE_STRING)
+    MLT_LOG(LOG_ERR, "%s \"%s\": %s", item->key, item->values[0].value.string,
+            complaint);
+  else
+    MLT_LOG(LOG_ERR, "%s: %s", item->key, complaint);
   return -1;
 }
 
@@ -49,16 +49,9 @@ int mlt_settings_read(const oconfig_item_t *block,
              row->read(row, item, (char *)target + row->offset) != 0)
       status = -1;
   }
-  return status ? mlt_wrong(block,
-                            "this block is not valid; see collectd-mltrain(5)")
-                : 0;
-}
-
-const char *mlt_only_text(const oconfig_item_t *item) {
-  return item->values_num == 1 && item->values[0].type == OCONFIG_TYPE_STRING &&
-                 *item->values[0].value.string
-             ? item->values[0].value.string
-             : NULL;
+  if (status != 0)
+    return mlt_wrong(block, "this block is not valid; see collectd-mltrain(5)");
+  return 0;
 }
 
 static bool has_values(const oconfig_item_t *item, int count, int type) {
@@ -76,22 +69,28 @@ bool mlt_has_texts(const oconfig_item_t *item, int count) {
   return has_values(item, count, OCONFIG_TYPE_STRING);
 }
 
+const char *mlt_only_text(const oconfig_item_t *item) {
+  if (!mlt_has_texts(item, 1) || !*item->values[0].value.string)
+    return NULL;
+  return item->values[0].value.string;
+}
+
 int mlt_read_text(const struct mlt_setting *setting, const oconfig_item_t *item,
                   void *field) {
   (void)setting;
   if (!mlt_only_text(item))
     return mlt_wrong(item, "needs one string that is not empty");
-  return cf_util_get_string(item, field) == 0
-             ? 0
-             : mlt_wrong(item, "out of memory");
+  if (cf_util_get_string(item, field) != 0)
+    return mlt_wrong(item, "out of memory");
+  return 0;
 }
 
 int mlt_read_flag(const struct mlt_setting *setting, const oconfig_item_t *item,
                   void *field) {
   (void)setting;
-  return cf_util_get_boolean(item, field) == 0
-             ? 0
-             : mlt_wrong(item, "needs true or false");
+  if (cf_util_get_boolean(item, field) != 0)
+    return mlt_wrong(item, "needs true or false");
+  return 0;
 }
 
 static bool is_in_range(const struct mlt_setting *setting,

@@ -11,6 +11,7 @@
 #define ID_KEY "mltrain_traceback_id"
 enum { MAX_PARCELS = 4096, PARCEL_S = 60, MAX_ACKNOWLEDGED = 16384 };
 
+/* A traceback whose value is on its way through collectd. */
 struct parcel {
   UT_hash_handle hh;
   uint64_t id;
@@ -26,6 +27,7 @@ struct receipt {
   char job[MLT_NAME_SIZE]; /* "" once acknowledged */
 };
 
+/* One <Sink>. */
 struct outlet {
   struct mlt_sinks *sinks;
   const struct mlt_sink_config *config;
@@ -57,22 +59,21 @@ static void discard_parcel(struct mlt_sinks *sinks, struct parcel *parcel) {
 
 static bool keep_parcel(struct mlt_sinks *sinks, const char *job,
                         struct mlt_traceback *traceback) {
-  struct parcel *parcel = calloc(1, sizeof *parcel), *old;
-  if (!parcel)
-    return false;
-  parcel->id = traceback->id;
-  parcel->traceback = mlt_traceback_hold(traceback);
-  parcel->sent = mlt_mono();
-  sstrncpy(parcel->job, job, sizeof parcel->job);
+  struct parcel *old;
   pthread_mutex_lock(&sinks->lock);
-  HASH_FIND(hh, sinks->parcels, &parcel->id, sizeof parcel->id, old);
-  if (old || HASH_COUNT(sinks->parcels) == MAX_PARCELS)
-    discard_parcel(sinks, old ? old : sinks->parcels);
-  HASH_ADD(hh, sinks->parcels, id, sizeof parcel->id, parcel);
-  bool is_kept = MLT_ADDED(parcel);
+  HASH_FIND(hh, sinks->parcels, &traceback->id, sizeof traceback->id, old);
+  if (old)
+    discard_parcel(sinks, old);
+  else if (HASH_COUNT(sinks->parcels) == MAX_PARCELS)
+    discard_parcel(sinks, sinks->parcels);
+  struct parcel *parcel = MLT_ADD_NEW(sinks->parcels, id, traceback->id);
+  bool is_kept = parcel != NULL;
+  if (is_kept) {
+    parcel->traceback = mlt_traceback_hold(traceback);
+    parcel->sent = mlt_mono();
+    sstrncpy(parcel->job, job, sizeof parcel->job);
+  }
   pthread_mutex_unlock(&sinks->lock);
-  if (!is_kept)
-    free_parcel(parcel);
   return is_kept;
 }
 
@@ -114,25 +115,32 @@ static void publish(const struct outlet *outlet) {
   mlt_saved_state_clear(&saved);
 }
 
+static void discard_receipt(struct outlet *outlet, struct receipt *receipt) {
+  HASH_DEL(outlet->receipts, receipt);
+  free(receipt);
+}
+
 /* Under the lock. Makes it the most recently used. True if it is new. */
 static bool touch_receipt(struct outlet *outlet, uint64_t id, const char *job) {
   struct receipt *receipt;
   HASH_FIND(hh, outlet->receipts, &id, sizeof id, receipt);
-  bool is_new = !receipt;
-  if (is_new && HASH_COUNT(outlet->receipts) >=
-                    MAX_ACKNOWLEDGED + outlet->config->max_queue)
-    receipt = outlet->receipts;
-  if (receipt)
+  if (receipt) {
     HASH_DEL(outlet->receipts, receipt);
-  else if (!(receipt = calloc(1, sizeof *receipt)))
-    return true;
-  receipt->id = id;
-  if (is_new)
+    MLT_ADD_OR_FREE(outlet->receipts, receipt, &receipt->id, sizeof id);
+    return false;
+  }
+  if (HASH_COUNT(outlet->receipts) >=
+      MAX_ACKNOWLEDGED + outlet->config->max_queue)
+    discard_receipt(outlet, outlet->receipts);
+  receipt = MLT_ADD_NEW(outlet->receipts, id, id);
+  if (receipt)
     sstrncpy(receipt->job, job, sizeof receipt->job);
-  HASH_ADD(hh, outlet->receipts, id, sizeof id, receipt);
-  if (!MLT_ADDED(receipt))
-    free(receipt);
-  return is_new;
+  return true;
+}
+
+static bool wants(const struct outlet *outlet, const struct parcel *parcel) {
+  return outlet->config->all_calls ||
+         parcel->traceback->cause != MLT_CAUSE_CALL;
 }
 
 static int on_write(const data_set_t *set, const value_list_t *list,
@@ -148,9 +156,7 @@ static int on_write(const data_set_t *set, const value_list_t *list,
   struct parcel *parcel;
   pthread_mutex_lock(&sinks->lock);
   HASH_FIND(hh, sinks->parcels, &id, sizeof id, parcel);
-  if (parcel &&
-      (outlet->config->all_calls ||
-       parcel->traceback->cause != MLT_CAUSE_CALL) &&
+  if (parcel && wants(outlet, parcel) &&
       touch_receipt(outlet, id, parcel->job)) {
     traceback = mlt_traceback_hold(parcel->traceback);
     publish(outlet);
@@ -167,19 +173,12 @@ static void on_settled(void *context, uint64_t id, bool acknowledged) {
   struct receipt *receipt;
   pthread_mutex_lock(&outlet->sinks->lock);
   HASH_FIND(hh, outlet->receipts, &id, sizeof id, receipt);
-  if (receipt && acknowledged) {
+  if (receipt && acknowledged)
     memset(receipt->job, 0, sizeof receipt->job);
-  } else if (receipt) {
-    HASH_DEL(outlet->receipts, receipt);
-    free(receipt);
-  }
+  else if (receipt)
+    discard_receipt(outlet, receipt);
   publish(outlet);
   pthread_mutex_unlock(&outlet->sinks->lock);
-}
-
-static void on_log(void *context, enum mlt_level level, const char *message) {
-  (void)context;
-  MLT_LOG((int)level, "%s", message);
 }
 
 static bool start_outlet(struct outlet *outlet) {
@@ -191,7 +190,8 @@ static bool start_outlet(struct outlet *outlet) {
   for (size_t i = 0; i < saved->acknowledged.len; i++)
     touch_receipt(outlet, saved->acknowledged.at[i], "");
   outlet->sink = mlt_sink_start(
-      outlet->config, (struct mlt_sink_events){outlet, on_log, on_settled});
+      outlet->config,
+      (struct mlt_sink_events){outlet, mlt_log_to_collectd, on_settled});
   ssnprintf(callback, sizeof callback, MLT_PLUGIN "/%s", outlet->config->name);
   return outlet->sink &&
          plugin_register_write(callback, on_write,

@@ -16,6 +16,8 @@ struct mlt_watcher {
   char alerts_scope[MLT_NAME_SIZE];
   struct mlt_worker_status last;
   double last_tick; /* monotonic */
+  /* How long the worker has not moved, some path has been unreadable, and that
+   * has had the same cause. */
   double hung_s, hidden_s, cause_s;
   const char *obstacle; /* that keeps the worker from starting, or NULL */
 };
@@ -29,15 +31,14 @@ static void name_scope(char out[MLT_NAME_SIZE], const char *prefix,
   mlt_name_between(out, prefix, mlt_str(text), 0, "");
 }
 
-static void restore_alerts(struct mlt_watcher *watcher) {
-  const struct mlt_saved_state *saved = mlt_state_writer_find(
-      watcher->services->state_writer, watcher->alerts_scope);
+static void restore_alerts(struct mlt_watcher *watcher,
+                           const struct mlt_saved_state *saved) {
   mlt_alertmanagers_restore(watcher->services->alertmanagers, saved);
   for (size_t i = 0; i < saved->open.len; i++) {
     const struct mlt_open_alert *open = &saved->open.at[i];
-    if (mlt_alert_named(open->alert) != MLT_ALERTS)
-      mlt_alert_set_restore(&watcher->alerts, mlt_alert_named(open->alert),
-                            open->severity, open->run);
+    enum mlt_alert_kind kind = mlt_alert_named(open->alert);
+    if (kind != MLT_ALERTS)
+      mlt_alert_set_restore(&watcher->alerts, kind, open->severity, open->run);
   }
 }
 
@@ -54,6 +55,35 @@ static void free_watcher(struct mlt_watcher *watcher) {
   free(watcher);
 }
 
+/* With an obstacle it succeeds without a worker, so that `blind` is raised. */
+static bool start(struct mlt_watcher *watcher,
+                  const struct mlt_directory_options *options) {
+  const struct mlt_services *services = watcher->services;
+  char jobs_scope[MLT_NAME_SIZE];
+  name_scope(jobs_scope, "directory-", watcher->config);
+  name_scope(watcher->alerts_scope, "blind-", watcher->config);
+  const struct mlt_saved_state *of_jobs =
+      mlt_state_writer_find(services->state_writer, jobs_scope);
+  const struct mlt_saved_state *own =
+      mlt_state_writer_find(services->state_writer, watcher->alerts_scope);
+
+  restore_alerts(watcher, own);
+  watcher->obstacle = options->user ? mlt_identity_check(options->user) : NULL;
+  if (watcher->obstacle)
+    MLT_LOG(LOG_ERR, "Directory \"%s\": not read: %s", watcher->config->path,
+            watcher->obstacle);
+  if (!mlt_alert_set_prepare(&watcher->alerts) ||
+      !mlt_status_writer_add_directory(services->status_writer, watcher->config,
+                                       of_jobs, own))
+    return false;
+  if (watcher->obstacle)
+    return true;
+
+  mlt_alertmanagers_restore(services->alertmanagers, of_jobs);
+  watcher->worker = mlt_worker_start(options, services, jobs_scope);
+  return watcher->worker != NULL;
+}
+
 struct mlt_watcher *
 mlt_watcher_start(const struct mlt_directory_options *options,
                   const struct mlt_services *services) {
@@ -63,29 +93,8 @@ mlt_watcher_start(const struct mlt_directory_options *options,
   *watcher = (struct mlt_watcher){.config = &options->config,
                                   .services = services,
                                   .last_tick = mlt_mono()};
-  char scope[MLT_NAME_SIZE];
-  name_scope(scope, "directory-", watcher->config);
-  name_scope(watcher->alerts_scope, "blind-", watcher->config);
-  restore_alerts(watcher);
-  watcher->obstacle = options->user ? mlt_identity_check(options->user) : NULL;
-  if (watcher->obstacle)
-    MLT_LOG(LOG_ERR, "Directory \"%s\": not read: %s", watcher->config->path,
-            watcher->obstacle);
-  if (mlt_alert_set_prepare(&watcher->alerts) &&
-      mlt_status_writer_add_directory(
-          services->status_writer, watcher->config,
-          mlt_state_writer_find(services->state_writer, scope),
-          mlt_state_writer_find(services->state_writer,
-                                watcher->alerts_scope))) {
-    if (!watcher->obstacle) {
-      mlt_alertmanagers_restore(
-          services->alertmanagers,
-          mlt_state_writer_find(services->state_writer, scope));
-      watcher->worker = mlt_worker_start(options, services, scope);
-    }
-    if (watcher->worker || watcher->obstacle)
-      return watcher;
-  }
+  if (start(watcher, options))
+    return watcher;
   free_watcher(watcher);
   return NULL;
 }

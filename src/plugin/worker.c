@@ -17,7 +17,8 @@ enum {
  * only those sent since. */
 #define SAVE_ALERTS_S 0.05
 
-/* One round of every job's series. */
+/* One sending of every job's series. A poll begins it, and it goes on between
+ * polls at the pacer's rate. */
 struct round {
   bool is_going; /* it has jobs left to report */
   double began, poll_s;
@@ -51,7 +52,10 @@ struct mlt_worker {
   struct round round;
   struct mlt_refresh refresh;
   struct mlt_alert_series alert_series;
-  bool has_backlog, has_points, is_points_turn, has_logged_drop;
+  bool has_backlog;    /* files have bytes that are not read yet */
+  bool has_points;     /* with Points "all": some may wait to be delivered */
+  bool is_points_turn; /* they alternate with the other work */
+  bool has_logged_drop;
   size_t log_lines; /* in this poll */
 };
 
@@ -60,15 +64,20 @@ static struct mlt_worker *running;
 
 /* The engine's output */
 
+/* Shows the watcher that this thread does not hang. */
+static void beat(struct mlt_worker *worker) {
+  atomic_fetch_add_explicit(&worker->beats, 1, memory_order_relaxed);
+}
+
 static bool proceed(void *context) {
   struct mlt_worker *worker = context;
-  atomic_fetch_add_explicit(&worker->beats, 1, memory_order_relaxed);
+  beat(worker);
   return !worker->sender.must_stop;
 }
 
 /* Other plugins' log and notification callbacks run on this thread, and open
  * their files with its rights. False if collectd must not be called at all. */
-static bool leave_user(const struct mlt_worker *worker) {
+static bool take_daemon_rights(const struct mlt_worker *worker) {
   if (worker->is_abandoned)
     return false;
   if (worker->options->user)
@@ -76,10 +85,10 @@ static bool leave_user(const struct mlt_worker *worker) {
   return true;
 }
 
-static void enter_user(struct mlt_worker *worker) {
+static void take_user_rights(struct mlt_worker *worker) {
   if (!worker->options->user || mlt_identity_assume(worker->options->user))
     return;
-  leave_user(worker);
+  take_daemon_rights(worker);
   MLT_LOG(
       LOG_ERR,
       "Directory \"%s\": cannot take the rights of its User, so it is not read",
@@ -89,24 +98,24 @@ static void enter_user(struct mlt_worker *worker) {
 
 static void on_alert(void *context, const struct mlt_alert *alert) {
   struct mlt_worker *worker = context;
-  if (!leave_user(worker))
+  if (!take_daemon_rights(worker))
     return;
   mlt_status_writer_note_alert(worker->services->status_writer,
                                &worker->options->config, alert);
   mlt_notify(&worker->options->config, alert);
-  enter_user(worker);
+  take_user_rights(worker);
 }
 
 static void on_log(void *context, enum mlt_level level, const char *message) {
   struct mlt_worker *worker = context;
-  worker->log_lines++;
-  if (worker->log_lines > LOG_LINES + 1 || !leave_user(worker))
+  worker->log_lines++; /* the first beyond the limit says so */
+  if (worker->log_lines > LOG_LINES + 1 || !take_daemon_rights(worker))
     return;
   if (worker->log_lines > LOG_LINES)
     message = "too many messages in one poll; 'mltrain explain' gives the rest";
   MLT_LOG((int)level, "Directory \"%s\": %s", worker->options->config.path,
           message);
-  enter_user(worker);
+  take_user_rights(worker);
 }
 
 static void note_drop(struct mlt_worker *worker) {
@@ -174,8 +183,8 @@ static void begin_round(struct mlt_worker *worker, double poll_s) {
       mlt_mono() - last->began < interval_s / 2)
     return;
   size_t runs = live_runs(worker);
-  size_t expected = last->gauges + (runs > last->runs ? runs - last->runs : 0) *
-                                       GAUGES_PER_RUN;
+  size_t new_runs = runs > last->runs ? runs - last->runs : 0;
+  size_t expected = last->gauges + new_runs * GAUGES_PER_RUN;
   /* A round must fit its interval, whatever the rate that was asked for. */
   double values_per_s = fmax(worker->services->max_values_per_s,
                              3 * (double)expected / interval_s);
@@ -240,7 +249,7 @@ static bool has_values(const struct mlt_worker *worker) {
 /* One small piece of what there is to do between polls. Reading on would change
  * what the round reports, so it waits until that is over. */
 static void work_between_polls(struct mlt_worker *worker) {
-  proceed(worker);
+  beat(worker);
   worker->is_points_turn = !worker->is_points_turn;
   bool has_other_work = has_values(worker) || worker->has_backlog;
   /* A round goes first, unless the writers are so slow that it would never end.
@@ -274,7 +283,7 @@ static void publish_poll(struct mlt_worker *worker, uint64_t asked) {
 
 static void *run(void *context) {
   struct mlt_worker *worker = context;
-  enter_user(worker);
+  take_user_rights(worker);
   pthread_mutex_lock(&worker->lock);
   while (!worker->sender.must_stop) {
     uint64_t asked = worker->polls_asked;
