@@ -20,9 +20,22 @@ char *mlt_owner_name(char out[MLT_OWNER_SIZE], int64_t owner) {
   return out;
 }
 
-const char *mlt_owner_cached(struct mlt_owner *last, int64_t owner) {
-  if (!*last->name || last->id != owner)
-    mlt_owner_name(last->name, owner);
-  last->id = owner;
-  return last->name;
+struct mlt_owner *mlt_owner_hold(struct mlt_owner **table, int64_t id) {
+  struct mlt_owner *owner;
+  HASH_FIND(hh, *table, &id, sizeof id, owner);
+  if (!owner) {
+    owner = MLT_ADD_NEW(*table, id, id);
+    if (!owner)
+      return NULL;
+    mlt_owner_name(owner->name, id);
+  }
+  owner->holders++;
+  return owner;
+}
+
+void mlt_owner_release(struct mlt_owner **table, struct mlt_owner *owner) {
+  if (!owner || --owner->holders)
+    return;
+  HASH_DEL(*table, owner);
+  free(owner);
 }

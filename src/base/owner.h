@@ -1,6 +1,8 @@
 /* The name of the user who owns a job. */
 #ifndef MLT_OWNER_H
 #define MLT_OWNER_H
+#include "base/containers.h"
+
 #include <stdint.h>
 
 enum { MLT_OWNER_SIZE = 64 };
@@ -10,11 +12,16 @@ enum { MLT_OWNER_SIZE = 64 };
  * `out`. */
 char *mlt_owner_name(char out[MLT_OWNER_SIZE], int64_t owner);
 
-/* The last name that was looked up. All zeros has none. */
+/* A name that has been looked up, in a hash table by id. It is looked up once,
+ * however many jobs have that owner, and forgotten with the last of them. */
 struct mlt_owner {
+  UT_hash_handle hh;
   int64_t id;
+  size_t holders;
   char name[MLT_OWNER_SIZE];
 };
-/* As mlt_owner_name, but it asks only when the id has changed. */
-const char *mlt_owner_cached(struct mlt_owner *last, int64_t owner);
+/* NULL if memory ran out. */
+struct mlt_owner *mlt_owner_hold(struct mlt_owner **table, int64_t id);
+/* Accepts NULL. */
+void mlt_owner_release(struct mlt_owner **table, struct mlt_owner *owner);
 #endif

@@ -56,10 +56,10 @@ static void export_graphs(yajl_gen json, const struct mlt_run_summary *run) {
   mlt_json_put_bool(json, "run_graph", run->has_run_graph);
   mlt_json_key(json, "tags");
   yajl_gen_map_open(json);
-  MLT_EACH (series, run->series) {
+  MLT_EACH_SERIES (series, run->series) {
     if (!mlt_series_is_graph(series))
       continue;
-    mlt_json_put_str(json, NULL, mlt_series_tag(series));
+    mlt_json_put_str(json, NULL, mlt_tag_text(series->tag));
     yajl_gen_map_open(json);
     mlt_json_put_bool(json, "op_graph", series->graph_flags & MLT_OP_GRAPH);
     mlt_json_put_bool(json, "conceptual_graph",

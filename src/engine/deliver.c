@@ -108,10 +108,10 @@ static enum progress deliver_file(struct mlt_engine *engine,
       mlt_reading_for(engine, cursor->file, cursor->delivery_place, &file_stat),
       cursor->file->reader, &engine->context, cursor->delivery_place,
       stream->delivery};
-  struct mlt_observer *observer =
+  struct mlt_observer observer =
       mlt_delivery_begin(stream->delivery, &file_stat);
-  self.reading.observer = history ? &deaf : observer;
-  self.reading.history = history ? observer : NULL;
+  self.reading.observer = history ? &deaf : &observer;
+  self.reading.history = history ? &observer : NULL;
   if (mlt_reader_tails(self.reader))
     return deliver_tail(engine, cursor, &self, &file_stat);
   return deliver_document(cursor, &self, &file_stat);

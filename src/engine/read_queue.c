@@ -40,17 +40,17 @@ static void read_input(struct mlt_engine *engine, struct mlt_job_slot *slot,
   struct mlt_file *file = cursor->file;
   struct mlt_stream *stream = &cursor->stream,
                     *history = mlt_cursor_history(cursor);
-  struct mlt_observer *history_observer = NULL;
+  struct mlt_observer history_observer;
   if (history) { /* its rows are as old as the file that tells them */
     history->newness.predates_watch = stream->newness.predates_watch;
     history->newness.new_after = stream->newness.new_after;
     history_observer = mlt_input_begin(history->input, &file->file_stat);
   }
-  struct mlt_observer *observer =
+  struct mlt_observer observer =
       mlt_input_begin(stream->input, &file->file_stat);
   bool had_failed = file->error; /* which also held up its delivery */
-  enum mlt_read_result result =
-      mlt_read_file(engine, cursor, observer, history_observer, budget);
+  enum mlt_read_result result = mlt_read_file(
+      engine, cursor, &observer, history ? &history_observer : NULL, budget);
   if (result == MLT_READ_REBUILD) {
     mlt_slot_unload(engine, slot, NULL);
     return;
@@ -152,15 +152,10 @@ static void read_next_job(struct mlt_engine *engine, int64_t *budget) {
   *budget -= MLT_MAX(slice - left, 1);
 }
 
-struct experiment {
-  struct mlt_observer observer; /* first, so that one points to the other */
-  const struct mlt_dir *dir;
-};
-
 static void on_trial(struct mlt_observer *observer,
                      const struct mlt_trial *trial) {
   const struct mlt_dir *dir =
-      mlt_dir_child(((struct experiment *)observer)->dir, trial->directory);
+      mlt_dir_child(observer->context, trial->directory);
   const struct mlt_job_slot *slot =
       dir && dir->state ? dir->state->slot_here : NULL;
   if (slot && slot->job)
@@ -174,10 +169,11 @@ static void read_next_experiment(struct mlt_engine *engine, int64_t *budget) {
   engine->next_experiment = state->next;
   if (!state->dir->has_live_below || !mlt_cursor_check(engine, cursor))
     return;
-  struct experiment experiment = {mlt_deaf_observer, state->dir};
-  experiment.observer.trial = on_trial;
-  cursor->wants_look = mlt_read_file(engine, cursor, &experiment.observer, NULL,
-                                     budget) != MLT_READ_TO_END;
+  struct mlt_observer observer = mlt_deaf_observer;
+  observer.context = state->dir;
+  observer.trial = on_trial;
+  cursor->wants_look =
+      mlt_read_file(engine, cursor, &observer, NULL, budget) != MLT_READ_TO_END;
 }
 
 static bool has_work(const struct mlt_engine *engine) {

@@ -8,7 +8,6 @@
 enum { FUTURE_S = 86400 };
 
 struct mlt_delivery {
-  struct mlt_observer observer; /* first, so that one points to the other */
   struct mlt_run *run;
   const struct mlt_reader *reader;
   struct mlt_point_queue *queue;
@@ -17,7 +16,7 @@ struct mlt_delivery {
 };
 
 static struct mlt_delivery *delivery_of(struct mlt_observer *observer) {
-  return (struct mlt_delivery *)observer;
+  return observer->context;
 }
 
 static void on_record(struct mlt_observer *observer, uint64_t position,
@@ -46,7 +45,7 @@ static double time_for(const struct mlt_delivery *delivery,
 /* Delivery lags, so it may meet steps from before the tag changed formats. */
 static bool is_given_elsewhere(const struct mlt_delivery *delivery,
                                const struct mlt_series *series, int64_t step) {
-  if (step <= series->earlier_last_step)
+  if (mlt_series_had_other_source(series, step))
     return delivery->reader == series->source;
   return mlt_series_is_repeated_in(series, delivery->reader);
 }
@@ -68,7 +67,7 @@ static void on_value(struct mlt_observer *observer,
   if (delivery->replay.is_handled)
     return;
   struct mlt_queued_point point = {{"mltrain_scalar", run->name, "gauge",
-                                    series->name, value->number,
+                                    series->tag->name, value->number,
                                     series->point_time},
                                    delivery->replay.at};
   if (!MLT_PUSH(delivery->queue->points, point))
@@ -93,16 +92,10 @@ struct mlt_delivery *mlt_delivery_create(struct mlt_input *input,
   struct mlt_delivery *delivery = malloc(sizeof *delivery);
   if (!delivery)
     return NULL;
-  *delivery = (struct mlt_delivery){.observer = mlt_deaf_observer,
-                                    .run = input->run,
+  *delivery = (struct mlt_delivery){.run = input->run,
                                     .reader = input->reader,
                                     .queue = queue,
                                     .replay = mlt_replay_begin(delivered)};
-  delivery->observer.record = on_record;
-  delivery->observer.history = on_history;
-  delivery->observer.value = on_value;
-  delivery->observer.lone_value = on_lone_value;
-  delivery->observer.ignores = ignores;
   return delivery;
 }
 
@@ -117,12 +110,19 @@ void mlt_delivery_free(struct mlt_delivery *delivery) {
   free(delivery);
 }
 
-struct mlt_observer *mlt_delivery_begin(struct mlt_delivery *delivery,
-                                        const struct mlt_file_stat *file_stat) {
+struct mlt_observer mlt_delivery_begin(struct mlt_delivery *delivery,
+                                       const struct mlt_file_stat *file_stat) {
   assert(!delivery->queue->from);
   delivery->queue->from = delivery;
   delivery->modified = file_stat->modified;
-  return &delivery->observer;
+  struct mlt_observer observer = mlt_deaf_observer;
+  observer.context = delivery;
+  observer.record = on_record;
+  observer.history = on_history;
+  observer.value = on_value;
+  observer.lone_value = on_lone_value;
+  observer.ignores = ignores;
+  return observer;
 }
 
 void mlt_delivery_rewind(struct mlt_delivery *delivery) {

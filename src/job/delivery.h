@@ -27,8 +27,8 @@ struct mlt_delivery *mlt_delivery_create(struct mlt_input *input,
 void mlt_delivery_free(struct mlt_delivery *delivery);
 
 /* Begins a reading, whose points go to the queue, which must be empty. */
-struct mlt_observer *mlt_delivery_begin(struct mlt_delivery *delivery,
-                                        const struct mlt_file_stat *file_stat);
+struct mlt_observer mlt_delivery_begin(struct mlt_delivery *delivery,
+                                       const struct mlt_file_stat *file_stat);
 void mlt_delivery_rewind(struct mlt_delivery *delivery);
 
 bool mlt_point_queue_has(const struct mlt_point_queue *queue,

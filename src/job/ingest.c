@@ -18,9 +18,10 @@ enum {
 
 static bool has_room(const struct mlt_run *run, size_t spare) {
   const struct mlt_limits *max = &run->job->context->config->max;
-  size_t count = HASH_COUNT(run->series);
-  return count < max->tags + spare && (count < ASSURED_TAGS + spare ||
-                                       run->job->jobs->tags < max->total_tags);
+  size_t count = run->series.by_tag.len;
+  return count < max->tags + spare &&
+         (count < ASSURED_TAGS + spare ||
+          run->job->jobs->series < max->total_tags);
 }
 
 /* Steps and alerts need these tags even where there is no room. */
@@ -30,13 +31,33 @@ static bool deserves_spare(const struct mlt_value *value,
          (!isfinite(value->number) || rank != MLT_LOSS_NONE);
 }
 
-static enum mlt_loss_rank rank_of(const struct mlt_run *run,
-                                  const struct mlt_value *value) {
-  if (value->shape != MLT_SHAPE_NUMBER)
-    return MLT_LOSS_NONE;
-  char tag[MLT_MAX_TAG_BYTES + 1];
-  mlt_str_copy(tag, sizeof tag, value->tag);
-  return mlt_job_rank_loss(run->job, tag);
+/* NULL if the tag gets no series. */
+static struct mlt_series *add_within_limits(struct mlt_run *run,
+                                            struct mlt_tag *tag,
+                                            const struct mlt_value *value) {
+  struct mlt_context *context = run->job->context;
+  enum mlt_loss_rank rank = value->shape == MLT_SHAPE_NUMBER
+                                ? mlt_job_rank_loss(run->job, tag)
+                                : MLT_LOSS_NONE;
+  /* The run's loss always fits. That takes at most one tag for each rank. */
+  bool fits = has_room(run, 0) || rank > run->best_loss_rank;
+  if (!fits) {
+    mlt_drop(context, &run->has_logged_tags, run->path,
+             "more tags than MaxTags or MaxTotalTags; the rest get no series");
+    if (!has_room(run, SPARE_TAGS) || !deserves_spare(value, rank))
+      return NULL;
+  }
+  struct mlt_series *series = mlt_series_add(&run->series, tag);
+  if (!series) {
+    mlt_lacks_memory(context, run->path);
+    return NULL;
+  }
+  run->job->jobs->series++;
+  series->loss_rank = rank;
+  run->best_loss_rank = MLT_MAX(run->best_loss_rank, rank);
+  if (!fits)
+    series->is_selected = false;
+  return series;
 }
 
 COLD static struct mlt_series *add_series(const struct mlt_input *input,
@@ -48,30 +69,18 @@ COLD static struct mlt_series *add_series(const struct mlt_input *input,
              "a tag is over 4096 bytes long; it gets no series");
     return NULL;
   }
-  /* The run's loss always fits. That takes at most one tag for each rank. */
-  enum mlt_loss_rank rank = rank_of(run, value);
-  bool fits = has_room(run, 0) || rank > run->best_loss_rank;
-  if (!fits) {
-    mlt_drop(context, &run->has_logged_tags, run->path,
-             "more tags than MaxTags or MaxTotalTags; the rest get no series");
-    if (!has_room(run, SPARE_TAGS) || !deserves_spare(value, rank))
-      return NULL;
-  }
-  struct mlt_series *series = mlt_series_create(context->config, value->tag);
-  if (series)
-    HASH_ADD_KEYPTR(hh, run->series, series->tag, series->tag_len, series);
-  if (!series || !MLT_ADDED(series)) {
-    free(series);
+  struct mlt_tags *tags = &run->job->jobs->tags;
+  struct mlt_tag *tag = mlt_tags_hold(tags, context->config, value->tag);
+  if (!tag) {
     mlt_lacks_memory(context, run->path);
     return NULL;
   }
-  run->job->jobs->tags++;
-  series->loss_rank = (uint8_t)rank;
-  run->best_loss_rank = MLT_MAX(run->best_loss_rank, rank);
+  struct mlt_series *series = add_within_limits(run, tag, value);
+  if (!series) {
+    mlt_tags_release(tags, tag);
+    return NULL;
+  }
   series->source = input->reader;
-  series->earlier_last_step = MLT_NO_STEP;
-  if (!fits)
-    series->is_selected = false;
   series->is_closing_tag = input->reader->closing_tag &&
                            mlt_str_is(value->tag, input->reader->closing_tag);
   /* A new training tag in mid-run is the mark of a new phase. */
@@ -84,17 +93,18 @@ COLD static struct mlt_series *add_series(const struct mlt_input *input,
 /* Tags are short, and this is quicker than a call of memcmp. */
 static inline bool has_tag(const struct mlt_series *series,
                            struct mlt_str tag) {
-  if (series->tag_len != tag.len)
+  const struct mlt_tag *own = series->tag;
+  if (own->len != tag.len)
     return false;
   uint64_t difference = 0;
   if (tag.len < 8) {
     for (size_t i = 0; i < tag.len; i++)
-      difference |= (uint8_t)(series->tag[i] ^ tag.at[i]);
+      difference |= (uint8_t)(own->text[i] ^ tag.at[i]);
   } else {
     size_t last = tag.len - 8;
-    difference = mlt_le64(series->tag + last) ^ mlt_le64(tag.at + last);
+    difference = mlt_le64(own->text + last) ^ mlt_le64(tag.at + last);
     for (size_t i = 0; i < last; i += 8)
-      difference |= mlt_le64(series->tag + i) ^ mlt_le64(tag.at + i);
+      difference |= mlt_le64(own->text + i) ^ mlt_le64(tag.at + i);
   }
   return difference == 0;
 }
@@ -131,7 +141,7 @@ COLD static void set_kind(struct mlt_run *run, struct mlt_series *series,
   run->has_logged_version = true;
   mlt_log(run->job->context, MLT_NOTICE, run->path,
           "tag \"%.100s\" has graph metadata of an unknown version; ignored",
-          series->tag);
+          series->tag->text);
 }
 
 /* The step tag is the training tag that advances most often, unless it has been
@@ -264,9 +274,10 @@ COLD static bool is_given_elsewhere(const struct mlt_input *input,
     return false;
   if (step <= series->last.step || !has_abandoned(input, series->source))
     return true;
-  series->source = input->reader;
-  series->earlier_last_step = series->last.step;
-  return false;
+  if (mlt_series_change_source(series, input->reader))
+    return false;
+  mlt_lacks_memory(input->run->job->context, input->run->path);
+  return true;
 }
 
 static inline void on_point(struct mlt_input *input, struct mlt_series *series,
@@ -300,14 +311,14 @@ static inline void on_point(struct mlt_input *input, struct mlt_series *series,
     mlt_input_note_loss(input, series, value);
   if (RARELY(series->is_closing_tag))
     note_closing(input, value);
-  if (RARELY(series->is_sampled) && is_finite &&
+  if (RARELY(series->tag->is_sampled) && is_finite &&
       !mlt_series_sample(series, job->context->config, value->number))
     mlt_lacks_memory(job->context, input->run->path);
   input->may_use_fast_path =
       !replay->is_handled && !job->context->output->value;
   series->may_use_fast_path = series->has_been_finite && !may_be_loss &&
                               !series->streak && !series->is_closing_tag &&
-                              !series->is_sampled;
+                              !series->tag->is_sampled;
 }
 
 COLD static void on_histogram(struct mlt_input *input,

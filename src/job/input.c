@@ -184,9 +184,10 @@ static void on_debug(struct mlt_observer *observer,
     mlt_lacks_memory(job->context, run->path);
 }
 
-static struct mlt_observer make_observer(void) {
+static struct mlt_observer observer_for(struct mlt_input *input) {
   struct mlt_observer observer = mlt_deaf_observer;
-  observer.record = on_record;
+  observer.context = input;
+  observer.record = input->log ? on_log_record : on_record;
   observer.history = on_history;
   observer.value = mlt_input_on_value;
   observer.lone_value = mlt_input_on_lone_value;
@@ -201,6 +202,8 @@ static struct mlt_observer make_observer(void) {
   observer.references = on_references;
   observer.sampler = on_sampler;
   observer.debug = on_debug;
+  if (input->log)
+    mlt_observe_as_log(&observer);
   return observer;
 }
 
@@ -211,8 +214,7 @@ struct mlt_input *mlt_input_create(struct mlt_job *job,
   if (!input)
     return NULL;
   *input =
-      (struct mlt_input){.observer = make_observer(),
-                         .run = run,
+      (struct mlt_input){.run = run,
                          .replay = mlt_replay_begin(&info->newness->checked),
                          .id = ++job->jobs->last_input_id,
                          .reader = info->reader,
@@ -223,12 +225,13 @@ struct mlt_input *mlt_input_create(struct mlt_job *job,
                          .step_s = NAN,
                          .since = NAN,
                          .ending = {MLT_OUTCOME_NONE, MLT_NO_STEP, NAN, 0}};
-  if (info->reader->purpose == MLT_PURPOSE_LOG && !mlt_input_make_log(input)) {
-    free(input);
-    return NULL;
+  if (info->reader->purpose == MLT_PURPOSE_LOG) {
+    input->log = calloc(1, sizeof *input->log);
+    if (!input->log) {
+      free(input);
+      return NULL;
+    }
   }
-  if (input->log)
-    input->observer.record = on_log_record;
   DL_APPEND(run->inputs, input);
   if (info->path && info->reader->writer_in_name) {
     struct mlt_writer writer =
@@ -259,8 +262,8 @@ bool mlt_input_is_recognised(const struct mlt_input *input) {
   return input->is_recognised;
 }
 
-struct mlt_observer *mlt_input_begin(struct mlt_input *input,
-                                     const struct mlt_file_stat *file_stat) {
+struct mlt_observer mlt_input_begin(struct mlt_input *input,
+                                    const struct mlt_file_stat *file_stat) {
   input->modified = file_stat->modified;
   input->owner = file_stat->owner;
   input->before_reading = input->replay.at;
@@ -278,7 +281,7 @@ struct mlt_observer *mlt_input_begin(struct mlt_input *input,
       input->reader->purpose != MLT_PURPOSE_CHECKPOINT &&
       has_changed_since_watch(input))
     input->run->job->has_changed_since_watch = true;
-  return &input->observer;
+  return observer_for(input);
 }
 
 /* How long ago the job wrote what has been read. That is the file's own time,

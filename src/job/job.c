@@ -36,8 +36,8 @@ static void free_steps(struct mlt_steps *steps) {
 static void free_run(struct mlt_run *run) {
   while (run->inputs)
     mlt_input_free(run->inputs);
-  run->job->jobs->tags -= HASH_COUNT(run->series);
-  MLT_CLEAR(run->series, mlt_series_free);
+  run->job->jobs->series -= run->series.by_tag.len;
+  mlt_series_set_clear(&run->series, &run->job->jobs->tags);
   mlt_job_samplers_clear(&run->samplers);
   mlt_dumps_free(run->dumps);
   if (run->steps != run->job->attempts)
@@ -54,6 +54,7 @@ void mlt_job_free(struct mlt_job *job) {
     free(streak);
   free_steps(job->attempts);
   mlt_job_release_writer(job);
+  mlt_owner_release(&job->jobs->owners, job->owner);
   mlt_job_forget_stacks(job);
   mlt_job_close_watch(job);
   free(job);

@@ -17,9 +17,11 @@ struct mlt_jobs {
   const struct mlt_processes *processes; /* or NULL */
   char *root; /* its absolute path, on the heap; NULL until it is known */
 
-  size_t tags;               /* in memory now */
+  struct mlt_tags tags;
+  size_t series;             /* in memory now */
   uint64_t slow_path_values; /* that were no ordinary points */
   uint32_t last_input_id;
+  struct mlt_owner *owners;
   struct mlt_local_writer *local_writers;
   struct mlt_snapshot_entry *snapshots;
   struct mlt_failed_command *failed_commands;
@@ -93,8 +95,8 @@ struct mlt_input *mlt_input_create(struct mlt_job *job,
 void mlt_input_free(struct mlt_input *input);
 
 /* Each reading of the file lies between these two. */
-struct mlt_observer *mlt_input_begin(struct mlt_input *input,
-                                     const struct mlt_file_stat *file_stat);
+struct mlt_observer mlt_input_begin(struct mlt_input *input,
+                                    const struct mlt_file_stat *file_stat);
 struct mlt_input_result {
   bool has_points;       /* that the last reading did not have */
   bool needs_other_look; /* even if the file does not change */

@@ -98,14 +98,12 @@ static bool on_trains(struct mlt_observer *observer) {
   return false;
 }
 
-bool mlt_input_make_log(struct mlt_input *input) {
-  input->log = calloc(1, sizeof *input->log);
-  input->observer.value = on_value;
-  input->observer.ending = on_ending;
-  input->observer.traceback = on_traceback;
-  input->observer.has_gone_on = on_has_gone_on;
-  input->observer.trains = on_trains;
-  return input->log != NULL;
+void mlt_observe_as_log(struct mlt_observer *observer) {
+  observer->value = on_value;
+  observer->ending = on_ending;
+  observer->traceback = on_traceback;
+  observer->has_gone_on = on_has_gone_on;
+  observer->trains = on_trains;
 }
 
 /* How long we wait for a step after a traceback, when no process is seen. */

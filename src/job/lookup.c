@@ -8,7 +8,7 @@ static struct mlt_tagged_point point_of(const struct mlt_run *run,
                                         double value) {
   return (struct mlt_tagged_point){.run = run->path_in_job,
                                    .is_evaluation_run = run->is_evaluation,
-                                   .tag = series->tag,
+                                   .tag = series->tag->text,
                                    .metric_name = &series->metric,
                                    .step = step,
                                    .value = value};
@@ -47,8 +47,8 @@ static bool offer_recent(void *self, struct mlt_checkpoint *checkpoint,
   const struct mlt_job *job = self;
   bool has_all = true;
   MLT_EACH (run, job->runs)
-    MLT_EACH (series, run->series)
-      if (mlt_checkpoint_wants_tag(checkpoint, series->tag) &&
+    MLT_EACH_SERIES (series, &run->series)
+      if (mlt_checkpoint_wants_tag(checkpoint, series->tag->text) &&
           !offer_from_series(run, series, checkpoint, step))
         has_all = false;
   return has_all;

@@ -2,13 +2,13 @@
 #include "job/private.h"
 
 enum mlt_loss_rank mlt_job_rank_loss(const struct mlt_job *job,
-                                     const char *tag) {
+                                     const struct mlt_tag *tag) {
   const struct mlt_alert_settings *rule = &job->alerts[MLT_ALERT_SPIKE];
-  if (mlt_patterns_match(&rule->ignored_tags, tag))
+  if (mlt_patterns_match(&rule->ignored_tags, tag->text))
     return MLT_LOSS_NONE;
-  if (mlt_patterns_match(&rule->tags, tag))
+  if (mlt_patterns_match(&rule->tags, tag->text))
     return MLT_LOSS_CONFIGURED;
-  return mlt_tag_rank_loss(tag);
+  return tag->loss_rank;
 }
 
 /* Of two that rank alike, the one that is logged more often wins. It must win

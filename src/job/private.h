@@ -16,7 +16,6 @@ struct mlt_log_input {
 };
 
 struct mlt_input {
-  struct mlt_observer observer; /* first, so that one points to the other */
   struct mlt_run *run;
   struct mlt_replay replay;
   uint32_t id;
@@ -59,12 +58,13 @@ struct mlt_input {
 
 struct mlt_run {
   struct mlt_job *job;
-  struct mlt_series *series, *last_series;
-  struct mlt_series *step_tag;  /* whose steps are the run's */
-  struct mlt_input *step_input; /* that last moved it */
-  struct mlt_steps *steps;      /* its own, or those of the job's attempts */
+  struct mlt_series *last_series; /* that had a value */
+  struct mlt_series *step_tag;    /* whose steps are the run's */
+  struct mlt_input *step_input;   /* that last moved it */
+  struct mlt_steps *steps;        /* its own, or those of the job's attempts */
 
   UT_hash_handle hh; /* by path */
+  struct mlt_series_set series;
   struct mlt_input *inputs;
   struct mlt_job_sampler *samplers;
   struct mlt_dumps *dumps;
@@ -90,7 +90,7 @@ struct mlt_job {
   struct mlt_context *context;
   const struct mlt_alert_settings *alerts; /* by kind */
   struct mlt_steps_settings steps_settings;
-  struct mlt_owner owner;
+  struct mlt_owner *owner; /* of its writer's file, or NULL */
 
   struct mlt_run *runs;       /* a hash table */
   struct mlt_run *main_run;   /* whose steps are the job's */
@@ -135,7 +135,7 @@ struct mlt_job {
     for (struct mlt_input *input = run_->inputs; input; input = input->next)
 
 static inline struct mlt_input *mlt_input_of(struct mlt_observer *observer) {
-  return (struct mlt_input *)observer;
+  return observer->context;
 }
 
 static inline int64_t mlt_job_step(const struct mlt_job *job) {
@@ -209,7 +209,7 @@ void mlt_job_update_streaks(struct mlt_job *job);
 /* loss.c */
 /* By its spelling, unless the options of `spike` name it. */
 enum mlt_loss_rank mlt_job_rank_loss(const struct mlt_job *job,
-                                     const char *tag);
+                                     const struct mlt_tag *tag);
 static inline bool mlt_run_may_take_as_loss(const struct mlt_run *run,
                                             enum mlt_loss_rank rank) {
   return rank != MLT_LOSS_NONE && (!run->loss || rank >= run->loss->loss_rank);
@@ -278,8 +278,8 @@ void mlt_job_list_snapshots(const struct mlt_job *job,
 const struct mlt_input *mlt_job_newest_heartbeat(const struct mlt_job *job);
 
 /* logs.c */
-/* False if memory ran out. */
-bool mlt_input_make_log(struct mlt_input *input);
+/* Replaces those of an input's callbacks that differ for a log. */
+void mlt_observe_as_log(struct mlt_observer *observer);
 void mlt_log_input_begin(struct mlt_input *input);
 /* It has a file of metrics that is written as the steps come. */
 bool mlt_job_has_prompt_metrics(const struct mlt_job *job);

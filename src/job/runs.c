@@ -92,8 +92,6 @@ void mlt_run_send(const struct mlt_run *run, struct mlt_traceback *traceback) {
 
 struct mlt_series *mlt_run_find_series(const struct mlt_run *run,
                                        struct mlt_str tag) {
-  struct mlt_series *series = NULL;
-  if (tag.len <= MLT_MAX_TAG_BYTES)
-    HASH_FIND(hh, run->series, tag.at, tag.len, series);
-  return series;
+  const struct mlt_tag *known = mlt_tags_find(&run->job->jobs->tags, tag);
+  return known ? mlt_series_find(&run->series, known) : NULL;
 }

@@ -1,33 +1,54 @@
 #include "job/series.h"
 
-#include "output/names.h"
-#include "stats/tags.h"
-
 #include <math.h>
 
-enum { MAX_OTHER_FILES = 64 };
+enum { MAX_OTHER_FILES = 64, USUAL_TAGS = 11 };
 
-struct mlt_series *mlt_series_create(const struct mlt_config *config,
-                                     struct mlt_str tag) {
-  char name[MLT_NAME_SIZE];
-  size_t name_size = strlen(mlt_name(name, tag)) + 1;
-  struct mlt_series *series = malloc(sizeof *series + tag.len + 1 + name_size);
+/* Where the tag is in `by_tag`, or belongs. */
+static size_t place_of(const struct mlt_series_set *set,
+                       const struct mlt_tag *tag) {
+  size_t low = 0, high = set->by_tag.len;
+  while (low < high) {
+    size_t middle = (low + high) / 2;
+    if (set->by_tag.at[middle]->tag->number < tag->number)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low;
+}
+
+struct mlt_series *mlt_series_find(const struct mlt_series_set *set,
+                                   const struct mlt_tag *tag) {
+  size_t place = place_of(set, tag);
+  bool is_there = place < set->by_tag.len && set->by_tag.at[place]->tag == tag;
+  return is_there ? set->by_tag.at[place] : NULL;
+}
+
+struct mlt_series *mlt_series_add(struct mlt_series_set *set,
+                                  struct mlt_tag *tag) {
+  if (!MLT_RESERVE(set->by_tag, set->first ? 1 : USUAL_TAGS))
+    return NULL;
+  struct mlt_series *series = malloc(sizeof *series);
   if (!series)
     return NULL;
-  memset(series, 0, sizeof *series);
-  mlt_str_copy(series->tag, tag.len + 1, tag);
-  series->tag_len = (uint32_t)tag.len;
-  series->name = memcpy(series->tag + tag.len + 1, name, name_size);
-  series->is_selected = mlt_config_selects_tag(config, series->tag);
-  series->is_evaluation = mlt_tag_is_evaluation(series->tag);
-  series->is_sampled = config->wants_trend && mlt_tag_is_loss(series->tag);
-  for (size_t i = MLT_BUILT_IN_SAMPLERS; i < config->samplers.len; i++)
-    if (mlt_str_is(tag, config->samplers.at[i].tag))
-      series->is_sampled = true;
+  *series = (struct mlt_series){.tag = tag,
+                                .is_selected = tag->is_selected,
+                                .is_evaluation = tag->is_evaluation};
+  size_t place = place_of(set, tag);
+  struct mlt_series **at = set->by_tag.at + place;
+  memmove(at + 1, at,
+          (set->by_tag.len++ - place) * sizeof(struct mlt_series *));
+  *at = series;
+  if (set->last)
+    set->last->next = series;
+  else
+    set->first = series;
+  set->last = series;
   return series;
 }
 
-void mlt_series_free(struct mlt_series *series) {
+static void free_series(struct mlt_series *series) {
   struct mlt_series_extra *extra = series->extra;
   if (extra) {
     for (size_t i = 0; i < extra->samplers.len; i++)
@@ -40,10 +61,30 @@ void mlt_series_free(struct mlt_series *series) {
   free(series);
 }
 
+void mlt_series_set_clear(struct mlt_series_set *set, struct mlt_tags *tags) {
+  for (size_t i = 0; i < set->by_tag.len; i++) {
+    mlt_tags_release(tags, set->by_tag.at[i]->tag);
+    free_series(set->by_tag.at[i]);
+  }
+  free(set->by_tag.at);
+  *set = (struct mlt_series_set){0};
+}
+
 static struct mlt_series_extra *extra_of(struct mlt_series *series) {
   if (!series->extra)
     series->extra = calloc(1, sizeof *series->extra);
   return series->extra;
+}
+
+bool mlt_series_change_source(struct mlt_series *series,
+                              const struct mlt_reader *format) {
+  struct mlt_series_extra *extra = extra_of(series);
+  if (!extra)
+    return false;
+  series->source = format;
+  extra->has_changed_source = true;
+  extra->earlier_last_step = series->last.step;
+  return true;
 }
 
 bool mlt_series_switch_file(struct mlt_series *series, uint32_t file) {
@@ -105,7 +146,7 @@ bool mlt_series_sample(struct mlt_series *series,
   for (size_t i = MLT_BUILT_IN_SAMPLERS; i < config->samplers.len; i++) {
     size_t slot = i - MLT_BUILT_IN_SAMPLERS;
     if ((slot == extra->samplers.len && !MLT_PUSH(extra->samplers, NULL)) ||
-        (mlt_str_is(mlt_series_tag(series), config->samplers.at[i].tag) &&
+        (mlt_str_is(mlt_tag_text(series->tag), config->samplers.at[i].tag) &&
          !mlt_sampler_add(&extra->samplers.at[slot], &config->samplers.at[i],
                           value)))
       return false;

@@ -2,10 +2,11 @@
  * Its size is what ten thousand runs cost. */
 #ifndef MLT_SERIES_H
 #define MLT_SERIES_H
+#include "job/tag.h"
 #include "reader/reader.h"
 #include "stats/sampler.h"
 
-enum { MLT_MAX_TAG_BYTES = 4096, MLT_RECENT_POINTS = 4, MLT_TREND_LEN = 32 };
+enum { MLT_RECENT_POINTS = 4, MLT_TREND_LEN = 32 };
 
 /* The tag's last step in one file. */
 struct mlt_tag_step {
@@ -31,10 +32,15 @@ struct mlt_series_extra {
   struct mlt_trend *trend;
   struct mlt_histogram_figures histogram;
   bool has_histogram;
+  /* Where another format took the tag over: the last step from the one before.
+   */
+  bool has_changed_source;
+  int64_t earlier_last_step;
 };
 
 struct mlt_series {
-  struct mlt_series *follower; /* the tag that came next last time */
+  struct mlt_tag *tag;
+  struct mlt_series *follower; /* the one that came next last time */
   struct mlt_tag_step last;
   struct {
     int64_t step;
@@ -42,34 +48,38 @@ struct mlt_series {
   } recent[MLT_RECENT_POINTS];
   uint64_t points;
   uint32_t advances;
-  uint32_t tag_len;
   uint8_t kind, graph_flags;
-  uint8_t steps_alone; /* advances while the run's step tag stood still */
-  uint8_t loss_rank;   /* an mlt_loss_rank */
-  bool has_been_finite;
-  bool is_selected, is_evaluation, is_sampled;
-  bool is_closing_tag; /* a point of it means that training has ended */
-  bool may_use_fast_path;
+  uint8_t steps_alone;   /* advances while the run's step tag stood still */
+  uint8_t loss_rank : 3; /* an mlt_loss_rank */
+  bool has_been_finite : 1, is_selected : 1, is_evaluation : 1;
+  bool is_closing_tag : 1; /* a point of it means that training has ended */
+  bool may_use_fast_path : 1;
   struct mlt_streak *streak; /* unless it has long been finite */
   double point_time;         /* of the last point, with Points "all" */
-  /* The format that gives its points, where a run has it in several; and the
-   * last step from the format that it took over from, or MLT_NO_STEP. */
+  /* The format that gives its points, where a run has it in several. */
   const struct mlt_reader *source;
-  int64_t earlier_last_step;
-  const char *name;
   const char *metric; /* its name in checkpoints, once needed */
   struct mlt_series_extra *extra;
-  UT_hash_handle hh;
-  char tag[]; /* terminated, though it may hold NUL */
+  struct mlt_series *next; /* in its set */
 };
 
-struct mlt_series *mlt_series_create(const struct mlt_config *config,
-                                     struct mlt_str tag);
-void mlt_series_free(struct mlt_series *series);
+/* The series of one run. All zeros has none. */
+struct mlt_series_set {
+  struct mlt_series *first, *last;       /* in the order in which they came */
+  MLT_ARRAY(struct mlt_series *) by_tag; /* sorted by the tag's number */
+};
 
-static inline struct mlt_str mlt_series_tag(const struct mlt_series *series) {
-  return (struct mlt_str){series->tag, series->tag_len};
-}
+#define MLT_EACH_SERIES(series, set)                                           \
+  for (struct mlt_series *series = (set)->first; series; series = series->next)
+
+struct mlt_series *mlt_series_find(const struct mlt_series_set *set,
+                                   const struct mlt_tag *tag);
+/* The new series takes over the caller's hold on the tag. NULL if memory ran
+ * out. */
+struct mlt_series *mlt_series_add(struct mlt_series_set *set,
+                                  struct mlt_tag *tag);
+void mlt_series_set_clear(struct mlt_series_set *set, struct mlt_tags *tags);
+
 /* Counts back from 0, the newest, to below MLT_RECENT_POINTS. */
 static inline size_t mlt_series_slot(const struct mlt_series *series,
                                      size_t back) {
@@ -81,6 +91,16 @@ static inline bool mlt_series_is_repeated_in(const struct mlt_series *series,
                                              const struct mlt_reader *format) {
   return series->source != format &&
          (format->may_repeat_tags || series->source->may_repeat_tags);
+}
+
+/* Another format gives its points from now on. False if memory ran out. */
+bool mlt_series_change_source(struct mlt_series *series,
+                              const struct mlt_reader *format);
+/* True if the step is from before that. */
+static inline bool mlt_series_had_other_source(const struct mlt_series *series,
+                                               int64_t step) {
+  return series->extra && series->extra->has_changed_source &&
+         step <= series->extra->earlier_last_step;
 }
 
 static inline bool mlt_series_is_graph(const struct mlt_series *series) {

@@ -105,12 +105,12 @@ void mlt_input_note_health(struct mlt_input *input, struct mlt_series *series,
   run->nonfinite++;
   if (!series->streak) {
     if (mlt_patterns_match(&job->alerts[MLT_ALERT_NONFINITE].ignored_tags,
-                           series->tag))
+                           series->tag->text))
       return;
-    enum mlt_streak_kind kind = kind_of(job, series->tag);
+    enum mlt_streak_kind kind = kind_of(job, series->tag->text);
     if (has_yet_to_begin(series, kind, value->step))
       return;
-    series->streak = begin_streak(run, series->tag, kind);
+    series->streak = begin_streak(run, series->tag->text, kind);
     if (!series->streak)
       return;
     series->streak->spacing = job->step_updates / MLT_MAX(series->points, 1);

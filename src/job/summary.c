@@ -111,6 +111,17 @@ static void advance(struct mlt_job *job, const struct mlt_job_poll *poll) {
   mlt_liveness_advance(&job->liveness, &evidence);
 }
 
+static const char *name_of_owner(struct mlt_job *job, int64_t id) {
+  if (!job->owner || job->owner->id != id) {
+    mlt_owner_release(&job->jobs->owners, job->owner);
+    job->owner = mlt_owner_hold(&job->jobs->owners, id);
+  }
+  if (job->owner)
+    return job->owner->name;
+  mlt_lacks_memory(job->context, job->path);
+  return "";
+}
+
 static void summarize_writer(struct mlt_job *job,
                              const struct mlt_input *writer) {
   const struct mlt_process_answer *answer = &job->answer;
@@ -127,7 +138,7 @@ static void summarize_writer(struct mlt_job *job,
     memcpy(summary->host, writer->host, sizeof summary->host);
     summary->pid = writer->pid;
     summary->owner = writer->owner;
-    summary->owner_name = mlt_owner_cached(&job->owner, writer->owner);
+    summary->owner_name = name_of_owner(job, writer->owner);
   }
   if (!answer->launches || job->summary.has_left_host)
     return;
@@ -224,7 +235,7 @@ static void summarize_run(struct mlt_run *run) {
       .steps = run->steps,
       .has_own_steps = run->step_tag && !is_earlier_attempt(run),
       .nonfinite = run->nonfinite,
-      .series = run->series,
+      .series = &run->series,
       .loss = run->loss,
       .tag_counts = run->tag_counts,
       .has_run_graph = run->has_run_graph,

@@ -54,7 +54,7 @@ struct mlt_run_summary {
   bool has_own_steps; /* false if `steps` is empty, or a later attempt's */
   uint64_t nonfinite; /* points so far */
 
-  const struct mlt_series *series; /* a hash table */
+  const struct mlt_series_set *series;
   const struct mlt_series
       *loss;                  /* its training loss, or the nearest; or NULL */
   const uint32_t *tag_counts; /* by mlt_kind */

@@ -215,6 +215,7 @@ struct mlt_debug_record {
 
 /* One file's listener. */
 struct mlt_observer {
+  void *context; /* the listener's own */
   /* Begins a record or row. `position` rises through the file, and is the same
    * when the file is read again: repeats are told by it. */
   void (*record)(struct mlt_observer *, uint64_t position, double time);

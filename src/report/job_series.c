@@ -32,7 +32,7 @@ static void report_histogram(const struct mlt_context *context, const char *run,
       {"gauge", "_p50", histogram->p50}, {"gauge", "_p95", histogram->p95}};
   for (size_t i = 0; i < MLT_LEN(figures); i++) {
     char name[MLT_NAME_SIZE];
-    mlt_name_between(name, "", mlt_series_tag(series), MLT_FIGURE_ROOM,
+    mlt_name_between(name, "", mlt_tag_text(series->tag), MLT_FIGURE_ROOM,
                      figures[i].suffix);
     mlt_emit(context, "mltrain_histogram", run, figures[i].type, name,
              figures[i].value);
@@ -42,7 +42,7 @@ static void report_histogram(const struct mlt_context *context, const char *run,
 static void report_graph(const struct mlt_context *context, const char *run,
                          const struct mlt_series *series) {
   struct group group = {context, "mltrain_graph", run};
-  struct mlt_str tag = mlt_series_tag(series);
+  struct mlt_str tag = mlt_tag_text(series->tag);
   unsigned flags = series->graph_flags;
   emit_named(&group, "bool", "op_graph_", tag, (flags & MLT_OP_GRAPH) != 0);
   emit_named(&group, "bool", "conceptual_graph_", tag,
@@ -58,7 +58,7 @@ static void report_tag(const struct mlt_context *context, const char *run,
   if (!series->is_selected)
     return;
   if (series->points && !context->config->all_points)
-    mlt_emit(context, "mltrain_scalar", run, "gauge", series->name,
+    mlt_emit(context, "mltrain_scalar", run, "gauge", series->tag->name,
              mlt_series_value(series));
   if (context->config->is_brief)
     return;
@@ -86,7 +86,7 @@ static void report_op_types(const struct mlt_context *context,
 
 static void report_run(const struct mlt_context *context,
                        const struct mlt_run_summary *run) {
-  MLT_EACH (series, run->series)
+  MLT_EACH_SERIES (series, run->series)
     report_tag(context, run->name, series);
   mlt_report_run_figures(context, run);
   mlt_report_labels(context, run);

@@ -44,7 +44,7 @@ static void describe_end(const struct mlt_summary *job,
   if (has_spike(job))
     mlt_say(out, "did not recover: the job has exited");
   else if (job->spike && job->spike->points)
-    mlt_say(out, "\"%.48s\" is now %.3g", job->loss->tag,
+    mlt_say(out, "\"%.48s\" is now %.3g", job->loss->tag->text,
             job->spike->latest.value);
   else
     mlt_say(out, "the job has gone on with another loss");
@@ -60,7 +60,7 @@ static void describe(const struct mlt_check *check, enum mlt_severity severity,
     return;
   }
   bool is_zero = spike->kind == MLT_SPIKE_ZERO;
-  mlt_say(out, "\"%.48s\" %s from %.3g", job->loss->tag,
+  mlt_say(out, "\"%.48s\" %s from %.3g", job->loss->tag->text,
           is_zero ? "fell" : "leapt", spike->usual);
   mlt_say_step(out, spike->began.step);
   if (is_zero)
