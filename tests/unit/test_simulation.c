@@ -7,9 +7,11 @@
  */
 #include "world.h"
 
+#include "stats/tags.h"
+
 #include <stdio.h>
 
-enum { JOBS = 1000, JOBS_AT_ONCE = 50 };
+enum { JOBS = 1000, JOBS_AT_ONCE = 50, MANUALS_SEED = 1 };
 enum fault {
   HEALTHY,
   BUSY_HANG,
@@ -22,16 +24,21 @@ enum fault {
 enum habit { STAYS_BUSY, SLEEPS_EACH_EPOCH, WAITS_FOR_CHECKPOINTS };
 
 static double interval_s = 60;
-static uint64_t seed = 1;
+static uint64_t seed = MANUALS_SEED;
 static bool is_disturbed;
+
+struct spell {
+  size_t logs;
+  double seconds;
+};
 
 struct job {
   struct trainer *trainer;
   double step_s, jitter, drift;
   int64_t steps_per_log;
   double hiccup_every_s, evaluate_every_s, evaluation_s, save_every_s;
-  double preempt_every_s, start_up_s, first_wait_s;
-  double evaluate_at, save_at, preempt_at, end_at, fault_at;
+  double preempt_every_s, start_up_s;
+  double opened_at, evaluate_at, save_at, preempt_at, end_at, fault_at;
 
   enum habit habit;
   const char *tag;
@@ -47,6 +54,11 @@ struct job {
   double setback; /* the share of its descent that a spike undoes */
   double slow_factor, struck_at, caught_at;
   double written_at, longest_gap_s, timeout_s;
+  double stepped_at, longest_step_gap_s; /* between points of `tag` */
+  double first_step_at;                  /* as `startup` counts steps; or 0 */
+  double next_training_s; /* for the next log, without evaluations and saves */
+  struct spell usual, slow; /* of this launch, before the fault and after */
+  bool is_plainly_slow;
   enum mlt_severity told; /* of its planted fault */
   size_t kills_when_told;
   bool is_done;
@@ -55,6 +67,7 @@ struct job {
 static struct {
   double hours;
   size_t planted[FAULTS], late, false_failures, false_warnings[MLT_ALERTS];
+  size_t plain_slowdowns, plain_misses;
   size_t slow_starts, repeats, repeats_after_kill, pauses, restarts, kills,
       outages;
   MLT_ARRAY(double) delays_s[FAULTS];
@@ -83,6 +96,7 @@ static double time_to_next_log(struct job *job) {
     seconds *= job->slow_factor;
   for (double left = seconds; (left -= exponential(job->hiccup_every_s)) > 0;)
     seconds += fmin(2 * pow(between(0, 1), -1 / 1.2), 5 * MINUTE);
+  job->next_training_s = seconds;
   return seconds;
 }
 
@@ -125,7 +139,13 @@ static void begin_training(struct job *job) {
 static void come_back(struct trainer *trainer) {
   struct job *job = trainer->context;
   relaunch(trainer, trainer->saved_step);
+  /* A job that was retired learns its pauses again from the times of its steps,
+   * in which an evaluation and the steps after it make one pause. */
+  if (world.now - job->written_at > world.config.retire_after_s)
+    job->longest_gap_s = fmax(job->longest_gap_s, job->longest_step_gap_s);
   job->written_at = world.now;
+  job->stepped_at = 0;
+  job->usual = job->slow = (struct spell){0};
   job->epoch_sum = job->epoch_logs = 0;
   job->told = MLT_SEVERITY_OKAY; /* its alert ended when it exited */
   begin_training(job);
@@ -165,6 +185,32 @@ static bool is_time_to_sleep(const struct job *job) {
   return job->habit != STAYS_BUSY && logs % job->logs_per_sleep == 0;
 }
 
+/* A single result of an evaluation is no first step. */
+static void note_step(struct job *job) {
+  if (!job->first_step_at &&
+      (job->stepped_at || !mlt_tag_is_evaluation(job->tag)))
+    job->first_step_at = world.now;
+  if (job->stepped_at)
+    job->longest_step_gap_s =
+        fmax(job->longest_step_gap_s, world.now - job->stepped_at);
+  job->stepped_at = world.now;
+}
+
+static void add_log(struct spell *spell, double seconds) {
+  spell->logs++;
+  spell->seconds += seconds;
+}
+
+/* The rule needs a usual pace to compare with, and several slow logs. Drift may
+ * hide a factor that is only just above the rule's own. */
+static void note_pace(struct job *job) {
+  add_log(job->struck_at ? &job->slow : &job->usual, job->next_training_s);
+  if (job->fault == SLOWDOWN && job->slow_factor >= 2.5 &&
+      job->usual.logs >= 10 && job->usual.seconds >= 10 * MINUTE &&
+      job->slow.logs >= 10 && job->slow.seconds >= 30 * MINUTE)
+    job->is_plainly_slow = true;
+}
+
 static void train(struct trainer *trainer) {
   struct job *job = trainer->context;
   if (job->fault && !job->struck_at && world.now >= job->fault_at) {
@@ -174,6 +220,8 @@ static void train(struct trainer *trainer) {
   trainer->step += job->steps_per_log;
   trainer->loss = next_loss(job);
   log_scalar(trainer, job->tag, trainer->step, trainer->loss);
+  note_step(job);
+  note_pace(job);
   if (is_hang(job->fault) && job->struck_at) {
     if (job->fault == SLEEPING_HANG)
       fall_asleep(trainer);
@@ -254,9 +302,8 @@ static void draw_job(struct job *job, size_t index) {
   job->trainer = open_writer(text("%zu", index), spawn(0));
   job->trainer->context = job;
   job->trainer->flush_s = flushes_s[below(MLT_LEN(flushes_s))];
-  job->written_at = world.now;
+  job->opened_at = job->written_at = world.now;
   begin_training(job);
-  job->first_wait_s = job->trainer->due - world.now;
 }
 
 /* The most that the documented rule allows, from the job's own writes as a poll
@@ -288,9 +335,11 @@ static void note_repeat(struct job *job, const struct notice *notice) {
   job->kills_when_told = figures.kills;
 }
 
-static bool is_slow_to_start(const struct job *job) {
-  return job->first_wait_s + job->trainer->flush_s >
-         world.config.alerts[MLT_ALERT_STARTUP].after_s;
+static bool had_no_first_step(const struct job *job, double time) {
+  return time - job->opened_at >
+             world.config.alerts[MLT_ALERT_STARTUP].after_s &&
+         (!job->first_step_at ||
+          job->first_step_at + job->trainer->flush_s > time);
 }
 
 static void judge(struct job *job, const struct notice *notice) {
@@ -305,7 +354,8 @@ static void judge(struct job *job, const struct notice *notice) {
   if (notice->severity == MLT_SEVERITY_OKAY)
     return;
   /* A job that logs once an hour really has no first step for that long. */
-  if (notice->kind == MLT_ALERT_STARTUP && is_slow_to_start(job)) {
+  if (notice->kind == MLT_ALERT_STARTUP &&
+      had_no_first_step(job, notice->time)) {
     figures.slow_starts++;
     return;
   }
@@ -410,8 +460,14 @@ static void simulate(size_t first) {
     figures.hours += (double)left * (world.now - began) / HOUR;
     judge_notices(jobs, first);
   } while (left || mlt_engine_health(world.engine).retired < JOBS_AT_ONCE);
-  for (size_t i = 0; i < JOBS_AT_ONCE; i++)
+  for (size_t i = 0; i < JOBS_AT_ONCE; i++) {
     figures.planted[jobs[i].fault]++;
+    figures.plain_slowdowns += jobs[i].is_plainly_slow;
+    if (jobs[i].is_plainly_slow && !jobs[i].caught_at) {
+      printf("missed: the slowdown of job %zu\n", first + i);
+      figures.plain_misses++;
+    }
+  }
   world_end();
 }
 
@@ -446,8 +502,26 @@ static void print_figures(void) {
              delays_s[caught * 95 / 100] / MINUTE,
              delays_s[caught - 1] / MINUTE);
   }
-  printf("\n");
+  printf("\nplain slowdowns: %zu, of which %zu missed\n",
+         figures.plain_slowdowns, figures.plain_misses);
   fflush(stdout);
+}
+
+static double share_caught(enum fault fault) {
+  return (double)figures.delays_s[fault].len / (double)figures.planted[fault];
+}
+
+/* A tenth of the slowdowns strike before the usual pace is known, or end too
+ * soon. Half of the spikes strike in the first 50 points, or stay within the
+ * loss's own noise. With a hundred of each, another seed may draw ten more of
+ * those. */
+static void expect_gradual_faults(void) {
+  double luck = seed == MANUALS_SEED ? 0 : 0.1;
+  ck_assert_double_ge(share_caught(SLOWDOWN), 0.91 - luck);
+  ck_assert_double_ge(share_caught(SPIKE), 0.5 - luck);
+  ck_assert_uint_gt(figures.plain_slowdowns, 0);
+  if (!is_disturbed) /* else one may come and go in our absence */
+    ck_assert_uint_eq(figures.plain_misses, 0);
 }
 
 START_TEST(faults_are_caught_and_healthy_jobs_page_nobody) {
@@ -465,14 +539,14 @@ START_TEST(faults_are_caught_and_healthy_jobs_page_nobody) {
                         10 * MINUTE);
   ck_assert_uint_eq(figures.late, 0);
   ck_assert_uint_eq(figures.repeats, 0);
-  ck_assert_uint_ge(99 * figures.delays_s[SLOWDOWN].len,
-                    90 * figures.planted[SLOWDOWN]);
-  /* Many strike in the first 50 points, or stay within the loss's own noise. */
-  ck_assert_uint_ge(2 * figures.delays_s[SPIKE].len, figures.planted[SPIKE]);
+  expect_gradual_faults();
   /* Three preemptions in an hour are a true `restarts`, though not a planted
-   * one. A running mean over a few bad batches can pass for a spike. */
-  static const size_t allowed[MLT_ALERTS] = {
-      [MLT_ALERT_RESTARTS] = 15, [MLT_ALERT_SPIKE] = 2};
+   * one. A running mean over a few bad batches can pass for a spike. On some
+   * seeds, drift and hiccups make a job 1.5 times slower than it began. */
+  const size_t allowed[MLT_ALERTS] = {[MLT_ALERT_RESTARTS] = 15,
+                                      [MLT_ALERT_SPIKE] = 2,
+                                      [MLT_ALERT_SLOWDOWN] =
+                                          seed == MANUALS_SEED ? 0 : 3};
   for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++)
     ck_assert_uint_le(figures.false_warnings[kind], allowed[kind]);
 }
