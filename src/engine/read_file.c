@@ -71,6 +71,8 @@ static int reject(void *context, uint64_t position, int status,
   }
   if (is_foreign(cursor))
     cursor->refusals++;
+  else if (status == -EFBIG)
+    mlt_input_note_oversized(cursor->stream.input, is_new_damage);
   cursor->is_given_up = status == -EILSEQ || (is_foreign(cursor) &&
                                               cursor->refusals >= MAX_REFUSALS);
   return cursor->is_given_up ? -EILSEQ : 0;

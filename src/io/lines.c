@@ -43,6 +43,30 @@ static int pass_over(struct mlt_window *window, struct mlt_str seen) {
   return MLT_TAIL_MORE;
 }
 
+/* Reads on until `seen` holds the end of the line or of the file, or more than
+ * `max_bytes`. Returns as line_length does. */
+static size_t find_end(struct mlt_window *window, struct mlt_str *seen,
+                       size_t max_bytes) {
+  size_t len, had = 0;
+  while (!(len = line_length(*seen)) && seen->len > had &&
+         seen->len <= max_bytes) {
+    had = seen->len;
+    *seen = mlt_window_at(window, window->tail->offset,
+                          MLT_MIN(had * 2, max_bytes + 1));
+  }
+  return len;
+}
+
+static bool is_needed_in_full(const struct mlt_window *window,
+                              struct mlt_str seen) {
+  const struct mlt_feed *feed = window->feed;
+  struct mlt_record head = {{seen.at, feed->max_record_bytes},
+                            window->tail->line + 1,
+                            MLT_RECORD_HEAD_ONLY};
+  return feed->peek && !memchr(head.data.at, '\0', head.data.len) &&
+         feed->peek(feed->context, &head, seen.len) == MLT_NEED_ALL;
+}
+
 static int read_line(struct mlt_window *window) {
   struct mlt_tail *tail = window->tail;
   const struct mlt_feed *feed = window->feed;
@@ -52,12 +76,11 @@ static int read_line(struct mlt_window *window) {
   if (tail->is_lost)
     return pass_over(window, seen);
 
-  size_t len, had = 0;
-  while (!(len = line_length(seen)) && seen.len > had &&
-         seen.len <= feed->max_record_bytes) {
-    had = seen.len;
-    seen = mlt_window_at(window, tail->offset,
-                         MLT_MIN(had * 2, feed->max_record_bytes + 1));
+  size_t max_bytes = feed->max_record_bytes;
+  size_t len = find_end(window, &seen, max_bytes);
+  if ((len ? len : seen.len) > max_bytes && is_needed_in_full(window, seen)) {
+    max_bytes *= MLT_LONG_LINE_FACTOR;
+    len = find_end(window, &seen, max_bytes);
   }
   struct mlt_record record = {{seen.at, len ? len : seen.len},
                               tail->line + 1,
@@ -66,7 +89,7 @@ static int read_line(struct mlt_window *window) {
   if (tail->offset == 0 && mlt_text_is_utf16(record.data))
     return reject(window, -EILSEQ, "it is UTF-16; save it as UTF-8");
   bool zeros = memchr(seen.at, '\0', record.data.len) != NULL;
-  bool too_long = record.data.len > feed->max_record_bytes;
+  bool too_long = record.data.len > max_bytes;
   if ((zeros || (!len && !too_long)) && mlt_window_should_wait(window))
     return MLT_TAIL_WAITING;
   if (zeros || too_long) {

@@ -18,6 +18,8 @@ struct mlt_tail {
   double waiting_since;
 };
 
+enum { MLT_LONG_LINE_FACTOR = 16 };
+
 /* What a consumer needs of a large record, judging by its first bytes. */
 enum mlt_need {
   MLT_NEED_ALL,
@@ -42,8 +44,11 @@ struct mlt_feed {
   /* A negative result is passed to `reject`, and the record is left behind;
    * but -EAGAIN, for an unterminated line, leaves it for later. */
   int (*take)(void *context, const struct mlt_record *record);
+  /* NULL: all of a record. For lines it is asked only about one that is over
+   * the limit, of which `len` bytes have been seen; if all is needed, that line
+   * may be MLT_LONG_LINE_FACTOR times as long. */
   enum mlt_need (*peek)(void *context, const struct mlt_record *head,
-                        uint64_t len); /* NULL: all */
+                        uint64_t len);
   /* A record is lost: for `why`, or else as `take` said. A negative result ends
    * the read with that result. */
   int (*reject)(void *context, uint64_t position, int status, const char *why);

@@ -258,6 +258,11 @@ void mlt_input_free(struct mlt_input *input) {
   free(input);
 }
 
+void mlt_input_note_oversized(struct mlt_input *input, bool is_new) {
+  recognise(input);
+  input->has_progress |= is_new || input->newness->predates_watch;
+}
+
 bool mlt_input_is_recognised(const struct mlt_input *input) {
   return input->is_recognised;
 }

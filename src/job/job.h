@@ -106,6 +106,8 @@ struct mlt_input_result mlt_input_end(struct mlt_input *input,
                                       bool is_at_end);
 /* The file is about to be read again from its start. */
 void mlt_input_rewind(struct mlt_input *input);
+/* A record is too long to be read, but shows that the job trains. */
+void mlt_input_note_oversized(struct mlt_input *input, bool is_new);
 /* Its reader has found something in it. */
 bool mlt_input_is_recognised(const struct mlt_input *input);
 /* The job's next step or its end may come in this file at any moment, so it is

@@ -403,10 +403,24 @@ def test_a_copied_run_has_no_step_time(runs, export):
     assert export(runs).runs["."]["step_time"] is None
 
 
-def test_rows_that_are_all_too_long_are_reported(runs, export):
-    write(runs / "result.json", lines({"config": {"words": "x" * 5_000_000}, "loss": 1,
-                                       "training_iteration": 1}))
-    assert "longer than MaxLineBytes" in export(runs, status=1).messages
+@pytest.mark.parametrize("name, step_key", [("result.json", "training_iteration"),
+                                            ("metrics.jsonl", "step")])
+def test_rows_that_each_hold_a_config_of_5_mb_are_read(runs, export, name, step_key):
+    write(runs / name, lines(*({"loss": step, "config": {"words": "x" * 5_000_000}, step_key: step}
+                               for step in (1, 2, 3))))
+    assert export(runs).points("loss") == [(1, 1), (2, 2), (3, 3)]
+
+
+def test_a_run_whose_rows_are_all_too_long_is_shown(runs, export):
+    write(runs / "result.json", lines({"training_iteration": 1, "samples": "x" * 5_000_000}))
+    found = export(runs, status=3)
+    assert "longer than MaxLineBytes" in found.messages and list(found.runs) == ["."]
+
+
+def test_a_long_result_of_another_program_is_no_run(runs, mltrain):
+    write(runs / "result.json", lines([{"mask": "x" * 5_000_000}]))
+    done = mltrain("export", runs, status=1)
+    assert not done.stdout and "MaxLineBytes" not in done.stderr
 
 
 def test_only_what_repeats_result_json_is_left(runs, export):

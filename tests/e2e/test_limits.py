@@ -222,6 +222,20 @@ def test_a_piece_over_its_limit_is_skipped_and_counted(collectd, runs, option, k
     assert daemon.log().count(f"longer than {option}") == 1
 
 
+def test_rows_too_long_even_for_a_config_are_counted_until_the_limit_is_raised(collectd, runs):
+    log = Log(runs / "a", "ray", steps=[])
+    for step in 1, 2, 3:
+        log.append(ray_row(step, config={"words": "x" * 20_000}))
+    daemon = collect_all(collectd, runs, "MaxLineBytes 1024")
+    daemon.wait_value("mltrain-runs/count-damaged_records", 3)
+    daemon.wait_value("mltrain_run-a/bool-running", 1)
+    assert daemon.log().count("longer than MaxLineBytes") == 1
+    daemon.stop()
+    daemon.config.write_text(daemon.config.read_text().replace("Bytes 1024", "Bytes 2048"))
+    daemon.start()
+    expect(daemon, [1, 2, 3])
+
+
 @pytest.mark.parametrize("option, case, series", [
     ("MaxDocumentBytes 1024", "hf-resumed-failed", "mltrain_checkpoint-a/count-kept"),
     ("MaxDebugBytes 65536", "debug-full-health", "mltrain_debug-a/count-executions")])

@@ -117,6 +117,37 @@ START_TEST(a_tree_that_is_too_deep_neither_masks_errors_nor_counts_for_ever) {
 }
 END_TEST
 
+static void log_long_record(struct trainer *trainer) {
+  char tag[4000] = "";
+  log_scalar(trainer, memset(tag, 't', sizeof tag - 1), ++trainer->step, 1);
+  trainer->due += trainer->step_s;
+}
+
+static void log_long_row(struct trainer *trainer) {
+  char row[4000];
+  memset(row, ' ', sizeof row);
+  row[sizeof row - 1] = '\n';
+  append_to("a/result.json", (struct mlt_str){row, sizeof row});
+  trainer->due += trainer->step_s;
+}
+
+START_TEST(records_that_are_too_long_count_as_progress) {
+  world.config.max.record_bytes = world.config.max.line_bytes = 1024;
+  append_to("a/params.pkl", mlt_str(""));
+  struct trainer *trainer = start_training("a", 60);
+  pass(HOUR);
+  trainer->act = _i ? log_long_row : log_long_record;
+  pass(2 * HOUR);
+  restart_collectd();
+  pass(HOUR);
+  expect_no_alert();
+  expect_state("a", "running");
+  hang(trainer);
+  pass(HOUR);
+  expect_alert(MLT_ALERT_STALL, MLT_SEVERITY_FAILURE, "");
+}
+END_TEST
+
 static struct trainer *stall_a_job(void) {
   struct trainer *trainer = start_training("a", 10);
   pass(HOUR);
@@ -166,6 +197,7 @@ SUITE(limits) {
   tcase_add_test(tests, a_new_data_set_is_soon_looked_at_seldom);
   tcase_add_test(
       tests, a_tree_that_is_too_deep_neither_masks_errors_nor_counts_for_ever);
+  tcase_add_loop_test(tests, records_that_are_too_long_count_as_progress, 0, 2);
   ADD_LOOP(tests, an_unmounted_share_resolves_no_alert, unmounted_s);
   tcase_add_test(tests, deleting_the_last_run_resolves_its_alert);
   return suite_of("limits", tests);

@@ -1,6 +1,7 @@
 /* Ray's result.json: one JSON object a line, one line a report. */
 #include "reader/list.h"
 #include "reader/names.h"
+#include "reader/rows/head.h"
 
 #include <fnmatch.h>
 #include <math.h>
@@ -138,5 +139,6 @@ const struct mlt_reader mlt_reader_ray_result = {
     .supersedes = &mlt_reader_ray_events,
     .match = match,
     .read = read_line,
+    .peek = mlt_need_if_config,
     .run_id_end = trial_id_end,
 };

@@ -63,3 +63,12 @@ enum mlt_match mlt_head_match(struct mlt_entry *entry, mlt_head_judge *judge) {
                                 : !mlt_entry_is_one_of_many(entry);
   return may_grow && head.len < max_bytes ? MLT_MATCH_LATER : MLT_MATCH_NO;
 }
+
+enum mlt_need mlt_need_if_config(struct mlt_reading *reading,
+                                 const struct mlt_record *head, uint64_t len) {
+  (void)reading, (void)len;
+  const char *key = "\"config\":";
+  return memmem(head->data.at, head->data.len, key, strlen(key))
+             ? MLT_NEED_ALL
+             : MLT_NEED_NOTHING;
+}

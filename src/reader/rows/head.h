@@ -10,4 +10,9 @@ enum mlt_match mlt_head_match(struct mlt_entry *entry, mlt_head_judge *judge);
 /* Takes the next line that is not blank off the front of `rest`. False if its
  * end is not there. */
 bool mlt_head_next_line(struct mlt_str *rest, struct mlt_str *line);
+
+/* A reader's `peek` for rows of JSON. Ray, and some users' own code, repeat the
+ * whole config in every row, however large it is. */
+enum mlt_need mlt_need_if_config(struct mlt_reading *reading,
+                                 const struct mlt_record *head, uint64_t len);
 #endif

@@ -157,4 +157,5 @@ const struct mlt_reader mlt_reader_json_lines = {
     .may_repeat_tags = true,
     .match = match,
     .read = read_line,
+    .peek = mlt_need_if_config,
 };
