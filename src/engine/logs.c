@@ -160,12 +160,12 @@ void mlt_claim_logs(struct mlt_engine *engine) {
     const struct mlt_process_answer *answer = mlt_job_processes(slot->job);
     size_t room =
         MAX_OUTSIDE_LOGS - MLT_MIN(count_outside_logs(slot), MAX_OUTSIDE_LOGS);
-    for (size_t i = 0; i < answer->output_count; i++)
-      claim_output(engine, slot, &answer->outputs[i], &room);
+    for (size_t i = 0; i < answer->launch->output_count; i++)
+      claim_output(engine, slot, &answer->launch->outputs[i], &room);
     add_slurm_job(&slurm_jobs, slot);
-    if (slot->claimed_launch != answer->launches)
+    if (slot->claimed_launch != answer->launch->number)
       has_new_ids = true;
-    slot->claimed_launch = answer->launches;
+    slot->claimed_launch = answer->launch->number;
   }
   if (slurm_jobs && has_new_ids)
     claim_by_name(engine, engine->tree.top, slurm_jobs);

@@ -126,7 +126,7 @@ enum mlt_search_result mlt_slot_search(struct mlt_engine *engine,
                     may_be_written_soon(engine, slot)))
     return MLT_SEARCH_GOES_ON;
   if (is_alive)
-    mlt_known_process_set(&slot->known_process, &answer);
+    mlt_known_process_set(&slot->known_process, answer.launch);
   mlt_slot_end_search(engine, slot);
   return is_found ? MLT_SEARCH_FOUND : MLT_SEARCH_FAILED;
 }

@@ -1,6 +1,9 @@
 /* Turns what the tracker knows of a job into the answer that callers get. */
 #include "host/service.h"
 
+const struct mlt_launch_facts mlt_no_launch = {
+    .ending = {.reason = "", .exit_code = -1}};
+
 static enum mlt_process_life life_of(const struct mlt_process_watch *watch) {
   const struct mlt_launch *launch = &watch->launch;
   if (mlt_launch_is_alive(launch)) {
@@ -33,78 +36,97 @@ static bool named_is_gone(const struct mlt_process_watch *watch) {
   return newest->has_had_its_writer || mlt_named_is_gone(&newest->search);
 }
 
-static bool has_output(const struct mlt_process_answer *answer, uint64_t device,
+static bool has_output(const struct mlt_launch_facts *facts, uint64_t device,
                        uint64_t inode) {
-  for (size_t i = 0; i < answer->output_count; i++)
-    if (answer->outputs[i].device == device &&
-        answer->outputs[i].inode == inode)
+  for (size_t i = 0; i < facts->output_count; i++)
+    if (facts->outputs[i].device == device && facts->outputs[i].inode == inode)
       return true;
   return false;
 }
 
-/* An answer that has its ranks and outputs, and nothing else yet. */
-static struct mlt_published *list_members(const struct mlt_launch *launch) {
-  size_t count = launch->members.len, text_bytes = 0;
-  for (size_t i = 0; i < count; i++)
+/* Of the facts, with their ranks, outputs and paths. */
+static size_t size_of_facts(const struct mlt_launch *launch) {
+  size_t size = sizeof(struct mlt_launch_facts);
+  for (size_t i = 0; i < launch->members.len; i++) {
+    size +=
+        sizeof(struct mlt_process_id) + 2 * sizeof(struct mlt_process_output);
     for (int stream = 0; stream < 2; stream++)
       if (launch->members.at[i].outputs[stream].path)
-        text_bytes += strlen(launch->members.at[i].outputs[stream].path) + 1;
-  struct mlt_published *published =
-      calloc(1, sizeof *published + count * sizeof(struct mlt_process_id) +
-                    2 * count * sizeof(struct mlt_process_output) + text_bytes);
-  if (!published)
-    return NULL;
+        size += strlen(launch->members.at[i].outputs[stream].path) + 1;
+  }
+  return size;
+}
 
-  struct mlt_process_id *ranks = (void *)(published + 1);
+static void list_members(struct mlt_launch_facts *facts,
+                         const struct mlt_launch *launch) {
+  size_t count = launch->members.len;
+  struct mlt_process_id *ranks = (void *)(facts + 1);
   struct mlt_process_output *outputs = (void *)(ranks + count);
   char *text = (void *)(outputs + 2 * count);
-  struct mlt_process_answer *answer = &published->answer;
-  answer->ranks = ranks;
-  answer->outputs = outputs;
+  facts->ranks = ranks;
+  facts->outputs = outputs;
   for (size_t i = 0; i < count; i++) {
     const struct mlt_member *member = &launch->members.at[i];
     if (member->role == MLT_ROLE_LAUNCHER)
       continue;
-    ranks[answer->rank_count++] = member->id;
+    ranks[facts->rank_count++] = member->id;
     for (int stream = 0; stream < 2; stream++) {
       const char *path = member->outputs[stream].path;
       uint64_t device = member->outputs[stream].device;
       uint64_t inode = member->outputs[stream].inode;
-      if (!path || has_output(answer, device, inode))
+      if (!path || has_output(facts, device, inode))
         continue;
-      outputs[answer->output_count++] = (struct mlt_process_output){
+      outputs[facts->output_count++] = (struct mlt_process_output){
           text, device, inode, member->id.rank, member->id.uid};
       text = mempcpy(text, path, strlen(path) + 1);
     }
   }
+}
+
+static void add_launch(struct mlt_published *published,
+                       const struct mlt_launch *launch,
+                       const struct mlt_host *host) {
+  struct mlt_process_answer *answer = &published->answer;
+  struct mlt_launch_facts *facts = published->launch;
+  *facts = mlt_no_launch;
+  facts->number = launch->number;
+  facts->key = launch->key;
+  facts->started = launch->started;
+  facts->writer = mlt_launch_writer(launch)->id;
+  facts->is_exit_followed = mlt_launch_writer(launch)->followed != NULL;
+  if (launch->started > 0 || answer->life == MLT_LIFE_EXITED)
+    facts->ending = mlt_launch_ending(launch);
+  memcpy(facts->boot_id, host->boot_id, sizeof facts->boot_id);
+  memcpy(facts->job_id, launch->job_id, sizeof facts->job_id);
+  memcpy(facts->container, launch->container, sizeof facts->container);
+  list_members(facts, launch);
+  answer->launch = facts;
+  if (answer->life == MLT_LIFE_ALIVE)
+    answer->idle_s = launch->idle_s;
+}
+
+/* NULL if memory ran out. */
+static struct mlt_published *make_answer(const struct mlt_process_watch *watch,
+                                         const struct mlt_host *host) {
+  const struct mlt_launch *launch = &watch->launch;
+  bool has_launch = launch->members.len > 0;
+  struct mlt_published *published =
+      malloc(sizeof *published + (has_launch ? size_of_facts(launch) : 0));
+  if (!published)
+    return NULL;
+  published->time = mlt_mono();
+  published->clues = watch->clues_taken;
+  published->answer = mlt_answer_without_launch(life_of(watch));
+  published->answer.written_here = watch->written_here;
+  published->answer.named_is_gone = named_is_gone(watch);
+  if (has_launch)
+    add_launch(published, launch, host);
   return published;
 }
 
-static void fill_answer(struct mlt_process_answer *answer,
-                        const struct mlt_process_watch *watch) {
-  const struct mlt_launch *launch = &watch->launch;
-  answer->life = life_of(watch);
-  answer->written_here = watch->written_here;
-  answer->named_is_gone = named_is_gone(watch);
-  answer->ending = (struct mlt_process_ending){.reason = "", .exit_code = -1};
-  if (launch->members.len == 0)
-    return;
-  answer->launches = launch->number;
-  answer->launch_key = launch->key;
-  answer->started = launch->started;
-  answer->writer = mlt_launch_writer(launch)->id;
-  answer->is_exit_followed = mlt_launch_writer(launch)->followed != NULL;
-  if (answer->life == MLT_LIFE_ALIVE)
-    answer->idle_s = launch->idle_s;
-  if (launch->started > 0 || answer->life == MLT_LIFE_EXITED)
-    answer->ending = mlt_launch_ending(launch);
-  memcpy(answer->job_id, launch->job_id, sizeof answer->job_id);
-  memcpy(answer->container, launch->container, sizeof answer->container);
-}
-
-static bool is_failure(const struct mlt_process_answer *answer) {
-  return answer->ending.outcome == MLT_EXIT_CRASHED ||
-         answer->ending.outcome == MLT_EXIT_KILLED;
+static bool is_failure(const struct mlt_launch_facts *launch) {
+  return launch->ending.outcome == MLT_EXIT_CRASHED ||
+         launch->ending.outcome == MLT_EXIT_KILLED;
 }
 
 /* Whether a failure would go untold if `next` replaced the unread answer. */
@@ -112,25 +134,21 @@ static bool would_hide_failure(const struct mlt_process_watch *watch,
                                const struct mlt_process_answer *next) {
   if (!watch->unread || watch->missed)
     return false;
-  const struct mlt_process_answer *unread = &watch->unread->answer;
-  if (!is_failure(unread) || unread->launches == next->launches)
+  const struct mlt_launch_facts *unread = watch->unread->answer.launch;
+  if (!is_failure(unread) || unread->number == next->launch->number)
     return false;
   const struct mlt_published *given = watch->given;
-  return !given || given->answer.launches != unread->launches ||
-         !is_failure(&given->answer);
+  return !given || given->answer.launch->number != unread->number ||
+         !is_failure(given->answer.launch);
 }
 
 void mlt_watch_publish(struct mlt_service *service,
                        struct mlt_process_watch *watch) {
-  struct mlt_published *published = list_members(&watch->launch);
+  struct mlt_published *published = make_answer(watch, &service->host);
   if (!published) {
     mlt_notice(&service->notices, MLT_NOTICE_NO_MEMORY, NULL);
     return;
   }
-  published->time = mlt_now().mono;
-  published->clues = watch->clues_taken;
-  fill_answer(&published->answer, watch);
-  memcpy(published->answer.boot_id, service->host.boot_id, MLT_BOOT_ID_SIZE);
   watch->has_changed = false;
 
   pthread_mutex_lock(&service->lock);

@@ -7,9 +7,7 @@
 
 /* All zeros at first. It must outlive the watches. */
 struct mlt_direct_processes {
-  struct mlt_direct_watch *watches;
-  size_t count;
-  struct mlt_process_query *queries; /* of the last sweep, with its answers */
+  struct mlt_process_query *queries; /* one for each watch */
   double swept;                      /* the `now` of the last sweep */
 };
 

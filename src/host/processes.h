@@ -85,24 +85,13 @@ struct mlt_process_output {
   uint32_t owner;
 };
 
-/* All but `life`, `written_here` and `named_is_gone` describe the latest
- * launch, and mean nothing while `launches` is 0. */
-struct mlt_process_answer {
-  enum mlt_process_life life;
-  /* A job's process or a notebook on this host was seen to be the writer. */
-  bool written_here;
-  /* The newest file names this host and a pid, and that process is gone. */
-  bool named_is_gone;
-
-  uint32_t launches;   /* 1 for the first that was found, and so on */
-  uint64_t launch_key; /* of owner, command and working directory; 0 unknown */
-  double started;      /* Unix seconds at which the writer began */
+/* A job's latest launch on this host. */
+struct mlt_launch_facts {
+  uint32_t number; /* 1 for the first that was found, and so on */
+  uint64_t key;    /* of owner, command and working directory; 0 unknown */
+  double started;  /* Unix seconds at which the writer began */
   struct mlt_process_id writer;
   char boot_id[MLT_BOOT_ID_SIZE];
-
-  /* For how long no process of the job was seen to use CPU or move bytes. It is
-   * 0 unless MLT_LIFE_ALIVE, and counts only time that we watched. */
-  double idle_s;
   struct mlt_process_ending ending;
   bool is_exit_followed; /* the kernel will tell us the writer's status */
 
@@ -110,13 +99,32 @@ struct mlt_process_answer {
   char job_id[MLT_PROCESS_LABEL_SIZE];    /* Slurm's */
   char container[MLT_PROCESS_LABEL_SIZE]; /* the pod, or a short id */
 
-  /* These last until the next `ask` or `close` of this watch. The ranks are all
-   * of the launch's writers and ranks, living or not. */
+  /* The ranks are all of the launch's writers and ranks, living or not. */
   const struct mlt_process_id *ranks;
   size_t rank_count;
   const struct mlt_process_output *outputs;
   size_t output_count;
 };
+/* For a job of which none has been found. Its number is 0. */
+extern const struct mlt_launch_facts mlt_no_launch;
+
+struct mlt_process_answer {
+  enum mlt_process_life life;
+  /* A job's process or a notebook on this host was seen to be the writer. */
+  bool written_here;
+  /* The newest file names this host and a pid, and that process is gone. */
+  bool named_is_gone;
+  /* For how long no process of the job was seen to use CPU or move bytes. It is
+   * 0 unless MLT_LIFE_ALIVE, and counts only time that we watched. */
+  double idle_s;
+  /* Never NULL. It lasts until the next `ask` or `close` of this watch. */
+  const struct mlt_launch_facts *launch;
+};
+
+static inline struct mlt_process_answer
+mlt_answer_without_launch(enum mlt_process_life life) {
+  return (struct mlt_process_answer){.life = life, .launch = &mlt_no_launch};
+}
 
 /* The main thread's stack of one rank. */
 struct mlt_rank_stack {
@@ -210,15 +218,18 @@ void mlt_processes_stop(struct mlt_processes *processes, double deadline);
  */
 
 struct mlt_process_query {
-  const struct mlt_process_file *files;
-  size_t file_count;
+  struct mlt_process_query *prev, *next;
+  MLT_ARRAY(struct mlt_process_file) files;
   const mlt_patterns *commands; /* or NULL */
   /* The result. It has no ending, idle time, ranks or outputs. */
   struct mlt_process_answer answer;
+  /* Room for its launch: made once one is found, and the caller's to free. */
+  struct mlt_launch_facts *launch;
+  struct mlt_writer_search *searches; /* for find.c */
 };
 
-/* Answers for many jobs with one sweep. Returns 0 or a negative errno. */
-int mlt_processes_find(struct mlt_process_query *queries, size_t count);
+/* Answers a list of queries with one sweep. */
+void mlt_processes_find(struct mlt_process_query *queries);
 
 /* Whether the pid in a file's name lives on this host, outside any container:
  * ALIVE, NONE_FOUND or CANNOT_TELL. It reads two small files of /proc, never a

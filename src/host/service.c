@@ -158,8 +158,7 @@ static void ask(void *self, struct mlt_process_watch *watch,
   pthread_mutex_unlock(&service->lock);
 
   if (!given) {
-    *out = (struct mlt_process_answer){
-        .life = MLT_LIFE_NOT_LOOKED, .ending = {.reason = "", .exit_code = -1}};
+    *out = mlt_answer_without_launch(MLT_LIFE_NOT_LOOKED);
     return;
   }
   *out = given->answer;
@@ -180,8 +179,8 @@ static void request_stacks(void *self, struct mlt_process_watch *watch) {
   const struct mlt_published *latest =
       watch->unread ? watch->unread : watch->given;
   if (latest)
-    watch->stacks = mlt_spy_request(service->spy, latest->answer.ranks,
-                                    latest->answer.rank_count);
+    watch->stacks = mlt_spy_request(service->spy, latest->answer.launch->ranks,
+                                    latest->answer.launch->rank_count);
   pthread_mutex_unlock(&service->lock);
 }
 

@@ -27,11 +27,13 @@ struct mlt_tracked_file {
   double next_mark;
 };
 
-/* An answer, with its ranks, outputs and paths in the same allocation. */
+/* An answer. Its launch, if it has one, follows in the same allocation, and
+ * then that launch's ranks, outputs and paths. */
 struct mlt_published {
   struct mlt_process_answer answer;
   double time;
   uint64_t clues; /* how many it takes into account */
+  struct mlt_launch_facts launch[];
 };
 
 struct mlt_watched_directory {
@@ -124,7 +126,4 @@ void mlt_directory_read_marks(struct mlt_service *service,
                               double now);
 void mlt_watch_forget_files(struct mlt_service *service,
                             struct mlt_process_watch *watch);
-
-/* Copies of a file's facts, which own their strings. False if memory ran out.
- */
 #endif

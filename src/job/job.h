@@ -48,7 +48,7 @@ struct mlt_known_process {
   char boot_id[MLT_BOOT_ID_SIZE];
 };
 void mlt_known_process_set(struct mlt_known_process *known,
-                           const struct mlt_process_answer *answer);
+                           const struct mlt_launch_facts *launch);
 
 struct mlt_job_info {
   const char *path;

@@ -18,7 +18,7 @@ struct mlt_failed_command {
 
 static struct mlt_failed_command *find_command(const struct mlt_job *job) {
   struct mlt_failed_command *command;
-  uint64_t key = job->answer.launch_key;
+  uint64_t key = job->answer.launch->key;
   HASH_FIND(hh, job->jobs->failed_commands, &key, sizeof key, command);
   return command;
 }
@@ -33,22 +33,18 @@ static struct mlt_failed_command *add_command(struct mlt_job *job) {
   struct mlt_jobs *jobs = job->jobs;
   if (HASH_COUNT(jobs->failed_commands) == MAX_COMMANDS)
     forget_command(jobs, jobs->failed_commands);
-  struct mlt_failed_command *command = calloc(1, sizeof *command);
-  if (command) {
-    command->key = job->answer.launch_key;
+  struct mlt_failed_command *command =
+      MLT_ADD_NEW(jobs->failed_commands, key, job->answer.launch->key);
+  if (command)
     command->loop.highest = MLT_NO_STEP;
-    HASH_ADD(hh, jobs->failed_commands, key, sizeof command->key, command);
-    if (MLT_ADDED(command))
-      return command;
-  }
-  free(command);
-  mlt_lacks_memory(job->context, job->path);
-  return NULL;
+  else
+    mlt_lacks_memory(job->context, job->path);
+  return command;
 }
 
 void mlt_job_note_launch_end(struct mlt_job *job, bool has_failed) {
   struct mlt_failed_command *command = find_command(job);
-  if (!has_failed || !job->answer.launch_key) {
+  if (!has_failed || !job->answer.launch->key) {
     if (command)
       forget_command(job->jobs, command);
     return;

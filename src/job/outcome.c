@@ -187,7 +187,7 @@ bool mlt_input_is_awaited(const struct mlt_input *input) {
 enum mlt_crashes_seen mlt_job_crashes_seen(const struct mlt_job *job) {
   if (job->trial_outcome != MLT_OUTCOME_NONE)
     return MLT_SEES_EVERY_CRASH;
-  if (job->answer.is_exit_followed && !has_driver(job) &&
+  if (job->answer.launch->is_exit_followed && !has_driver(job) &&
       !job->summary.has_left_host)
     return MLT_SEES_EVERY_CRASH;
   MLT_EACH_INPUT (input, job)

@@ -76,10 +76,10 @@ void mlt_job_close_watch(struct mlt_job *job) {
 }
 
 void mlt_known_process_set(struct mlt_known_process *known,
-                           const struct mlt_process_answer *answer) {
+                           const struct mlt_launch_facts *launch) {
   *known = (struct mlt_known_process){
-      .pid = answer->writer.pid, .start_ticks = answer->writer.start_ticks};
-  mlt_str_copy(known->boot_id, sizeof known->boot_id, mlt_str(answer->boot_id));
+      .pid = launch->writer.pid, .start_ticks = launch->writer.start_ticks};
+  mlt_str_copy(known->boot_id, sizeof known->boot_id, mlt_str(launch->boot_id));
 }
 
 static bool is_bad(const struct mlt_process_ending *ending) {
@@ -91,7 +91,7 @@ static bool is_bad(const struct mlt_process_ending *ending) {
  * exception, goes out even if the job is launched again at once. */
 static void take_ending(struct mlt_job *job) {
   enum { POLLS_TO_KEEP = 2 };
-  const struct mlt_process_ending *ending = &job->answer.ending;
+  const struct mlt_process_ending *ending = &job->answer.launch->ending;
   if (is_bad(&job->exit) && job->polls_since_exit < POLLS_TO_KEEP - 1) {
     job->polls_since_exit++;
     return;
@@ -110,15 +110,19 @@ void mlt_job_ask_processes(struct mlt_job *job) {
   if (!job->watch)
     return;
   struct mlt_process_answer *answer = &job->answer;
-  uint32_t launches = answer->launches;
+  uint32_t last_launch = answer->launch->number;
   processes->ask(processes->self, job->watch, job->context->now, answer);
-  if (!answer->launches)
+  const struct mlt_launch_facts *launch = answer->launch;
+  /* The last summary must not point into the last answer. */
+  job->summary.writer.job_id = launch->job_id;
+  job->summary.writer.container = launch->container;
+  if (!launch->number)
     return;
-  if (answer->launches != launches)
+  if (launch->number != last_launch)
     mlt_job_note_launch(job);
   take_ending(job);
   if (answer->life == MLT_LIFE_ALIVE || answer->life == MLT_LIFE_SUSPENDED)
-    mlt_known_process_set(job->known_process, answer);
+    mlt_known_process_set(job->known_process, launch);
   else if (answer->life == MLT_LIFE_EXITED)
     *job->known_process = (struct mlt_known_process){0};
   if (!mlt_job_has_left_host(job, mlt_job_find_writer(job)))
@@ -131,21 +135,21 @@ const struct mlt_process_answer *mlt_job_processes(const struct mlt_job *job) {
 }
 
 bool mlt_job_has_process(const struct mlt_job *job, int64_t inner_pid) {
-  const struct mlt_process_answer *answer = &job->answer;
-  for (size_t i = 0; i < answer->rank_count; i++)
-    if (answer->ranks[i].inner_pid == inner_pid)
+  const struct mlt_launch_facts *launch = job->answer.launch;
+  for (size_t i = 0; i < launch->rank_count; i++)
+    if (launch->ranks[i].inner_pid == inner_pid)
       return true;
-  return answer->launches && answer->writer.inner_pid == inner_pid;
+  return launch->number && launch->writer.inner_pid == inner_pid;
 }
 
 bool mlt_job_has_left_host(const struct mlt_job *job,
                            const struct mlt_input *writer) {
   const struct mlt_config *config = job->context->config;
-  if (!job->answer.launches)
+  if (!job->answer.launch->number)
     return false;
   if (writer && writer->pid && !mlt_input_is_local(writer) &&
       !mlt_job_has_process(job, writer->pid) &&
-      writer->since > job->answer.started)
+      writer->since > job->answer.launch->started)
     return true;
   /* A file with no pid in its name shows it only by growing after the exit.
    * What was flushed at the exit is read a little later. */

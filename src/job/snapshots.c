@@ -26,19 +26,6 @@ static struct mlt_snapshot_entry *find_entry(const struct mlt_jobs *jobs,
   return entry;
 }
 
-static struct mlt_snapshot_entry *add_entry(struct mlt_jobs *jobs,
-                                            uint64_t key) {
-  struct mlt_snapshot_entry *entry = calloc(1, sizeof *entry);
-  if (!entry)
-    return NULL;
-  entry->key = key;
-  HASH_ADD(hh, jobs->snapshots, key, sizeof key, entry);
-  if (MLT_ADDED(entry))
-    return entry;
-  free(entry);
-  return NULL;
-}
-
 static bool is_snapshot(const struct mlt_input *input) {
   return input->reader->purpose == MLT_PURPOSE_STATUS && input->pid;
 }
@@ -60,7 +47,7 @@ void mlt_input_note_snapshot(struct mlt_input *input) {
       key_of(job->jobs, input->host, input->pid, input->owner);
   struct mlt_snapshot_entry *entry = find_entry(job->jobs, input->snapshot_key);
   if (!entry)
-    entry = add_entry(job->jobs, input->snapshot_key);
+    entry = MLT_ADD_NEW(job->jobs->snapshots, key, input->snapshot_key);
   if (!entry)
     mlt_lacks_memory(job->context, input->path);
   else if (!entry->input || entry->input->modified <= input->modified)
@@ -85,21 +72,22 @@ static struct mlt_input *find_elsewhere(const struct mlt_job *job,
   if (!entry || entry->input->run->job == job)
     return NULL;
   /* It may be from an earlier process with the same pid. */
-  return entry->input->modified >= job->answer.started - 1 ? entry->input
-                                                           : NULL;
+  return entry->input->modified >= job->answer.launch->started - 1
+             ? entry->input
+             : NULL;
 }
 
 static void add_from_elsewhere(const struct mlt_job *job,
                                struct mlt_snapshot_list *list) {
-  const struct mlt_process_answer *answer = &job->answer;
-  if (!job->jobs->snapshots || !answer->launches || !job->main_run)
+  const struct mlt_launch_facts *launch = job->answer.launch;
+  if (!job->jobs->snapshots || !launch->number || !job->main_run)
     return;
   const struct mlt_input *writer = mlt_job_find_writer(job);
   const char *host = writer ? writer->host : job->context->config->hosts[0];
   const struct mlt_process_id *ranks =
-      answer->rank_count ? answer->ranks : &answer->writer;
+      launch->rank_count ? launch->ranks : &launch->writer;
   for (size_t i = 0;
-       i < MLT_MAX(answer->rank_count, 1) && list->len < MLT_MAX_RANKS; i++) {
+       i < MLT_MAX(launch->rank_count, 1) && list->len < MLT_MAX_RANKS; i++) {
     struct mlt_input *input = find_elsewhere(job, host, &ranks[i]);
     if (input)
       list->at[list->len++] = input;

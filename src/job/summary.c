@@ -124,7 +124,7 @@ static const char *name_of_owner(struct mlt_job *job, int64_t id) {
 
 static void summarize_writer(struct mlt_job *job,
                              const struct mlt_input *writer) {
-  const struct mlt_process_answer *answer = &job->answer;
+  const struct mlt_launch_facts *launch = job->answer.launch;
   struct mlt_writer_summary *summary = &job->summary.writer;
   *summary =
       (struct mlt_writer_summary){.job_id = "",
@@ -140,16 +140,16 @@ static void summarize_writer(struct mlt_job *job,
     summary->owner = writer->owner;
     summary->owner_name = name_of_owner(job, writer->owner);
   }
-  if (!answer->launches || job->summary.has_left_host)
+  if (!launch->number || job->summary.has_left_host)
     return;
   /* The pid is of use only with the host on which it is valid. */
   if (!writer || !mlt_input_is_local(writer))
     mlt_str_copy(summary->host, sizeof summary->host,
                  mlt_str(job->context->config->hosts[0]));
-  summary->pid = answer->writer.pid;
-  summary->rank = answer->writer.rank;
-  summary->job_id = answer->job_id;
-  summary->container = answer->container;
+  summary->pid = launch->writer.pid;
+  summary->rank = launch->writer.rank;
+  summary->job_id = launch->job_id;
+  summary->container = launch->container;
 }
 
 /* While a process still says that it is running, it may yet tell of an end. */

@@ -32,18 +32,6 @@ static struct mlt_local_writer *find_local(const struct mlt_jobs *jobs,
   return writer;
 }
 
-static struct mlt_local_writer *add_local(struct mlt_jobs *jobs, int64_t pid) {
-  struct mlt_local_writer *writer = calloc(1, sizeof *writer);
-  if (!writer)
-    return NULL;
-  writer->pid = pid;
-  HASH_ADD(hh, jobs->local_writers, pid, sizeof writer->pid, writer);
-  if (MLT_ADDED(writer))
-    return writer;
-  free(writer);
-  return NULL;
-}
-
 void mlt_job_release_writer(struct mlt_job *job) {
   struct mlt_local_writer *writer = find_local(job->jobs, job->local_pid);
   if (writer && writer->job == job) {
@@ -53,7 +41,7 @@ void mlt_job_release_writer(struct mlt_job *job) {
 }
 
 void mlt_job_claim_writer(struct mlt_job *job) {
-  int64_t pid = job->answer.writer.pid;
+  int64_t pid = job->answer.launch->writer.pid;
   if (job->local_pid != pid) {
     mlt_job_release_writer(job);
     job->has_moved_on = false;
@@ -66,7 +54,7 @@ void mlt_job_claim_writer(struct mlt_job *job) {
     return;
   struct mlt_local_writer *writer = find_local(job->jobs, pid);
   if (!writer)
-    writer = add_local(job->jobs, pid);
+    writer = MLT_ADD_NEW(job->jobs->local_writers, pid, pid);
   if (writer && job->last_written >= writer->time) {
     writer->job = job;
     writer->time = job->last_written;
@@ -90,8 +78,8 @@ static bool is_claimed_by_another(const struct mlt_job *job, int64_t pid) {
 }
 
 bool mlt_job_trains_elsewhere(const struct mlt_job *job) {
-  for (size_t i = 0; i < job->answer.rank_count; i++)
-    if (is_claimed_by_another(job, job->answer.ranks[i].pid))
+  for (size_t i = 0; i < job->answer.launch->rank_count; i++)
+    if (is_claimed_by_another(job, job->answer.launch->ranks[i].pid))
       return true;
   return is_claimed_by_another(job, job->local_pid);
 }
@@ -119,7 +107,8 @@ const struct mlt_input *mlt_job_find_writer(const struct mlt_job *job) {
 
 double mlt_job_newest_launch(const struct mlt_job *job) {
   int64_t stepping_pid = job->main_run ? job->main_run->steps->pid : 0;
-  double newest = job->answer.launches ? job->answer.started : NAN;
+  double newest =
+      job->answer.launch->number ? job->answer.launch->started : NAN;
   MLT_EACH_INPUT (input, job)
     if (input->pid && input->pid != stepping_pid)
       newest = fmax(newest, input->since);

@@ -26,28 +26,29 @@ static void print_answer(const struct mlt_process_answer *answer) {
                                       "suspended",  "exited", "cannot tell"};
   static const char *const outcomes[] = {"none",   "finished", "stopped",
                                          "failed", "killed",   "unknown"};
-  const struct mlt_process_ending *ending = &answer->ending;
+  const struct mlt_launch_facts *launch = answer->launch;
+  const struct mlt_process_ending *ending = &launch->ending;
   printf("\"life\":\"%s\",\"written_here\":%d,\"named_is_gone\":%d,"
          "\"launches\":%u,\"key\":%" PRIu64 ",\"pid\":%" PRId64
          ",\"inner_pid\":%" PRId64 ",\"start\":%" PRIu64 ",\"rank\":%d,",
          lives[answer->life], answer->written_here, answer->named_is_gone,
-         answer->launches, answer->launch_key, answer->writer.pid,
-         answer->writer.inner_pid, answer->writer.start_ticks,
-         answer->writer.rank);
+         launch->number, launch->key, launch->writer.pid,
+         launch->writer.inner_pid, launch->writer.start_ticks,
+         launch->writer.rank);
   printf("\"boot\":\"%s\",\"idle\":%f,\"job_id\":\"%s\",\"container\":\"%s\",",
-         answer->boot_id, answer->idle_s, answer->job_id, answer->container);
+         launch->boot_id, answer->idle_s, launch->job_id, launch->container);
   printf("\"outcome\":\"%s\",\"reason\":\"%s\",\"first_rank\":%d,"
          "\"first_pid\":%" PRId64 ",\"code\":%d,\"signal\":%d,\"ranks\":[",
          outcomes[ending->outcome], ending->reason, ending->first.rank,
          ending->first.pid, ending->exit_code, ending->signal);
-  for (size_t i = 0; i < answer->rank_count; i++)
-    printf("%s[%d,%" PRId64 "]", i ? "," : "", answer->ranks[i].rank,
-           answer->ranks[i].pid);
+  for (size_t i = 0; i < launch->rank_count; i++)
+    printf("%s[%d,%" PRId64 "]", i ? "," : "", launch->ranks[i].rank,
+           launch->ranks[i].pid);
   printf("],\"outputs\":[");
-  for (size_t i = 0; i < answer->output_count; i++)
+  for (size_t i = 0; i < launch->output_count; i++)
     printf("%s[\"%s\",%" PRIu64 ",%" PRIu64 "]", i ? "," : "",
-           answer->outputs[i].path, answer->outputs[i].device,
-           answer->outputs[i].inode);
+           launch->outputs[i].path, launch->outputs[i].device,
+           launch->outputs[i].inode);
   printf("]");
 }
 
@@ -80,10 +81,10 @@ static struct mlt_process_file file_of(char **words) {
 
 static void find(char **words) {
   struct mlt_process_file file = file_of(words);
-  struct mlt_process_query query = {.files = &file, .file_count = 1};
-  if (mlt_processes_find(&query, 1) != 0)
-    errx(EXIT_FAILURE, "cannot find");
+  struct mlt_process_query query = {.files = {&file, 1, 1}};
+  mlt_processes_find(&query);
   print_answer(&query.answer);
+  free(query.launch);
   printf(",\"named_is_alive\":%d",
          mlt_process_named_life(&file) == MLT_LIFE_ALIVE);
 }

@@ -135,6 +135,7 @@ static void on_traceback(void *context, const char *job, const char *run_path,
 /* A process lives if its pid is odd. */
 struct mlt_process_watch {
   int64_t pid;
+  struct mlt_launch_facts launch;
 };
 
 static struct mlt_process_watch *open_watch(void *self, const char *directory,
@@ -153,13 +154,14 @@ static bool add_file(void *self, struct mlt_process_watch *watch,
 static void ask(void *self, struct mlt_process_watch *watch,
                 struct mlt_time now, struct mlt_process_answer *out) {
   (void)self, (void)now;
-  *out = (struct mlt_process_answer){.life = MLT_LIFE_NONE_FOUND,
-                                     .named_is_gone = true};
-  if (watch->pid % 2)
-    *out = (struct mlt_process_answer){
-        .life = MLT_LIFE_ALIVE,
-        .launches = 1,
-        .writer = {watch->pid, watch->pid, .rank = -1}};
+  *out = mlt_answer_without_launch(MLT_LIFE_NONE_FOUND);
+  out->named_is_gone = true;
+  if (watch->pid % 2 == 0)
+    return;
+  watch->launch = (struct mlt_launch_facts){
+      .number = 1, .writer = {watch->pid, watch->pid, .rank = -1}};
+  *out = (struct mlt_process_answer){.life = MLT_LIFE_ALIVE,
+                                     .launch = &watch->launch};
 }
 
 static void close_watch(void *self, struct mlt_process_watch *watch) {

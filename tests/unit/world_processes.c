@@ -8,6 +8,7 @@ struct mlt_process_watch {
   uint32_t launches;
   int64_t named_pid, remembered_pid;
   double named_since, opened, ended;
+  struct mlt_launch_facts launch;
 };
 
 static struct process *find_named(const struct mlt_process_file *file) {
@@ -76,18 +77,21 @@ static void ask(void *self, struct mlt_process_watch *watch,
                 struct mlt_time now, struct mlt_process_answer *out) {
   (void)self;
   const struct process *process = watch->writer;
+  struct mlt_launch_facts *launch = &watch->launch;
+  *launch = mlt_no_launch;
   *out = (struct mlt_process_answer){
+      .launch = launch,
       .life = watch->remembered_pid ? MLT_LIFE_EXITED : MLT_LIFE_NONE_FOUND,
       .named_is_gone = watch->named_pid && !(process && process->is_alive)};
   if (process) {
     out->written_here = true;
-    out->launches = watch->launches;
-    out->launch_key = process->command;
-    out->started = process->started + process->wall_offset;
-    out->writer =
+    launch->number = watch->launches;
+    launch->key = process->command;
+    launch->started = process->started + process->wall_offset;
+    launch->writer =
         (struct mlt_process_id){process->pid, process->pid, .rank = -1};
-    out->outputs = &process->output;
-    out->output_count = process->output.path != NULL;
+    launch->outputs = &process->output;
+    launch->output_count = process->output.path != NULL;
     out->life = process->is_suspended ? MLT_LIFE_SUSPENDED : MLT_LIFE_ALIVE;
     if (process->asleep_since && !process->is_suspended)
       out->idle_s = now.mono - fmax(process->asleep_since, watch->opened);
@@ -97,8 +101,8 @@ static void ask(void *self, struct mlt_process_watch *watch,
       watch->ended = now.mono;
     out->life = MLT_LIFE_EXITED;
     out->idle_s = 0;
-    out->ending = ending_of(process);
-    out->ending.time.mono = watch->ended;
+    launch->ending = ending_of(process);
+    launch->ending.time.mono = watch->ended;
   }
   if (world.is_proc_failing)
     out->life = MLT_LIFE_CANNOT_TELL;
