@@ -7,6 +7,9 @@
 #include <math.h>
 #include <unistd.h>
 
+/* Ray's name for the step, which is the metric unless another is asked for. */
+#define STEP_METRIC "training_iteration"
+
 struct row {
   const struct mlt_summary *job;
   const struct mlt_checkpoint *checkpoint;
@@ -18,22 +21,33 @@ struct listing {
   struct mlt_cli *cli;
   const char *metric; /* NULL for the step */
   MLT_ARRAY(struct row) rows;
-  size_t valued;
+  size_t rows_with_value;
 };
+
+static const char *metric_name(const struct listing *listing) {
+  return listing->metric ? listing->metric : STEP_METRIC;
+}
+
+static void set_value(struct row *row, const char *metric) {
+  const struct mlt_checkpoints *all = row->job->checkpoints;
+  if (metric) {
+    const double *value = mlt_checkpoint_metric(all, row->checkpoint, metric);
+    row->has_value = value != NULL;
+    row->value = value ? *value : NAN;
+  } else {
+    int64_t step = mlt_checkpoint_step(all, row->checkpoint);
+    row->has_value = step != MLT_NO_STEP;
+    row->value = row->has_value ? (double)step : NAN;
+  }
+}
 
 static void add_job(void *context, const struct mlt_summary *job) {
   struct listing *listing = context;
   for (size_t i = 0; job->checkpoints && i < job->checkpoints->kept.len; i++) {
-    struct row row = {job, job->checkpoints->kept.at[i], false, NAN};
-    int64_t step = mlt_checkpoint_step(job->checkpoints, row.checkpoint);
-    const double *value =
-        listing->metric ? mlt_checkpoint_metric(job->checkpoints,
-                                                row.checkpoint, listing->metric)
-                        : NULL;
-    row.has_value = listing->metric ? value != NULL : step != MLT_NO_STEP;
+    struct row row = {.job = job, .checkpoint = job->checkpoints->kept.at[i]};
+    set_value(&row, listing->metric);
     if (row.has_value)
-      row.value = value ? *value : (double)step;
-    listing->valued += row.has_value;
+      listing->rows_with_value++;
     if (!MLT_PUSH(listing->rows, row))
       listing->cli->is_out_of_memory = true;
   }
@@ -49,7 +63,7 @@ static int refuse_metric(const struct listing *listing, const char *problem) {
     const struct row *row = &listing->rows.at[i];
     if (mlt_checkpoint_step(row->job->checkpoints, row->checkpoint) !=
         MLT_NO_STEP)
-      (void)MLT_PUSH(names, "training_iteration");
+      (void)MLT_PUSH(names, STEP_METRIC);
     struct mlt_metric_list metrics =
         mlt_checkpoint_metrics(row->job->checkpoints, row->checkpoint);
     for (size_t k = 0; k < metrics.len; k++)
@@ -57,8 +71,7 @@ static int refuse_metric(const struct listing *listing, const char *problem) {
   }
   MLT_SORT(names, by_text);
   mlt_complain(listing->cli, "%s \"%s\"; the known metrics are%s", problem,
-               listing->metric ? listing->metric : "training_iteration",
-               names.len ? ":" : " none");
+               metric_name(listing), names.len ? ":" : " none");
   for (size_t i = 0; i < names.len; i++) {
     char shown[1024];
     if (i == 0 || strcmp(names.at[i], names.at[i - 1]) != 0)
@@ -73,12 +86,12 @@ static int refuse_metric(const struct listing *listing, const char *problem) {
 static char *full_path(const struct mlt_cli *cli, const struct row *row) {
   struct mlt_str root = cli->config.is_literal ? mlt_str(cli->options.directory)
                                                : mlt_config_root(&cli->config);
+  bool needs_slash = root.len && !mlt_str_ends(root, "/");
   char *path;
-  return asprintf(&path, "%.*s%s%s", (int)root.len, root.at,
-                  !root.len || mlt_str_ends(root, "/") ? "" : "/",
-                  row->checkpoint->path) < 0
-             ? NULL
-             : path;
+  if (asprintf(&path, "%.*s%s%s", (int)root.len, root.at,
+               needs_slash ? "/" : "", row->checkpoint->path) < 0)
+    return NULL;
+  return path;
 }
 
 static bool wants_one(const struct mlt_cli *cli) {
@@ -88,16 +101,15 @@ static bool wants_one(const struct mlt_cli *cli) {
 static void print_json(const struct listing *listing, const struct row *rows,
                        size_t len) {
   yajl_gen json = mlt_json_start();
-  if (!json)
+  if (!json) {
     listing->cli->is_out_of_memory = true;
-  if (!json)
     return;
+  }
   if (!wants_one(listing->cli))
     yajl_gen_array_open(json);
   for (size_t i = 0; i < len; i++) {
     mlt_json_open_checkpoint(json, rows[i].job, rows[i].checkpoint);
-    mlt_json_put_text(json, "metric",
-                      listing->metric ? listing->metric : "training_iteration");
+    mlt_json_put_text(json, "metric", metric_name(listing));
     if (rows[i].has_value)
       mlt_json_put_number(json, "value", rows[i].value);
     else
@@ -117,12 +129,13 @@ static int print_one(const struct listing *listing, const struct row *row) {
     return 0;
   }
   char *path = full_path(cli, row);
+  /* A script needs the path byte for byte; a terminal must get no control code.
+   */
   if (!path)
     cli->is_out_of_memory = true;
-  /* A script needs the very bytes; a terminal must not get them. */
-  if (path && isatty(STDOUT_FILENO))
+  else if (isatty(STDOUT_FILENO))
     mlt_print_text(path);
-  else if (path)
+  else
     fputs(path, stdout);
   putchar('\n');
   free(path);
@@ -168,30 +181,26 @@ static void add_size(struct mlt_table *table, uint64_t bytes) {
 static void print_table(const struct listing *listing) {
   struct mlt_table table = {.alignment = listing->metric ? "lrrrrl" : "lrrrl"};
   const char *headings[] = {"PATH", "STEP", listing->metric, "SIZE", "AGE", ""};
-  for (size_t i = 0; i < MLT_LEN(headings); i++)
-    if (headings[i])
-      mlt_table_add(&table, "1", "%s", headings[i]);
+  mlt_table_add_headings(&table, headings, MLT_LEN(headings));
   for (size_t i = 0; i < listing->rows.len; i++) {
     const struct row *row = &listing->rows.at[i];
     const struct mlt_checkpoint *checkpoint = row->checkpoint;
     int64_t step = mlt_checkpoint_step(row->job->checkpoints, checkpoint);
-    char *path = full_path(listing->cli, row), age[MLT_DURATION_SIZE];
+    char *path = full_path(listing->cli, row);
     mlt_table_add(&table, NULL, "%s", path ? path : checkpoint->path);
     free(path);
     if (step == MLT_NO_STEP)
-      mlt_table_add(&table, "2", "unknown");
+      mlt_table_add(&table, MLT_DIM, "unknown");
     else
       mlt_table_add(&table, NULL, "%" PRId64, step);
     if (listing->metric && row->has_value)
       mlt_table_add(&table, NULL, "%.6g", isnan(row->value) ? NAN : row->value);
     else if (listing->metric)
-      mlt_table_add(&table, "2", "unknown");
+      mlt_table_add(&table, MLT_DIM, "unknown");
     add_size(&table, checkpoint->info.bytes);
-    mlt_table_add(
-        &table, NULL, "%s",
-        mlt_text_duration(
-            age, fmax(round(mlt_now().wall - checkpoint->info.time), 1)));
-    mlt_table_add(&table, "32", "%s",
+    mlt_table_add_duration(
+        &table, mlt_shown_age(mlt_now().wall - checkpoint->info.time));
+    mlt_table_add(&table, MLT_GREEN, "%s",
                   checkpoint == row->job->checkpoints->best ? "best" : "");
   }
   if (!mlt_table_print(&table))
@@ -204,7 +213,7 @@ static int print(const struct listing *listing) {
     mlt_complain(cli, "%s holds no whole checkpoint", cli->options.directory);
     return wants_one(cli) ? MLT_EXIT_FAILED : 0;
   }
-  if (listing->metric && listing->rows.len && !listing->valued)
+  if (listing->metric && listing->rows.len && !listing->rows_with_value)
     return refuse_metric(listing, "no checkpoint has the metric");
   if (cli->options.latest)
     return print_latest(listing);
@@ -219,9 +228,9 @@ static int print(const struct listing *listing) {
 
 int mlt_checkpoints(struct mlt_cli *cli) {
   const char *metric = cli->options.metric;
-  bool by_step = !metric || !strcmp(metric, "training_iteration") ||
-                 !strcmp(metric, "step");
-  struct listing listing = {cli, by_step ? NULL : metric, {0}, 0};
+  bool by_step =
+      !metric || !strcmp(metric, STEP_METRIC) || !strcmp(metric, "step");
+  struct listing listing = {.cli = cli, .metric = by_step ? NULL : metric};
   int status = mlt_load(cli);
   if (status == 0) {
     mlt_engine_each_job(cli->engine, add_job, &listing);

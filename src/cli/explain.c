@@ -22,14 +22,14 @@ static void explain_run(struct mlt_cli *cli,
                         const struct mlt_run_summary *run) {
   const struct mlt_summary *job = run->job;
   char text[512], age[MLT_DURATION_SIZE];
+  bool is_part = strcmp(run->name, job->name) != 0;
+  bool is_old =
+      job->now.mono - job->liveness->last_activity > MLT_DEFAULT_RETIRE_S;
   snprintf(text, sizeof text, "run: named %s%s%s, %s, silent for %s%s",
-           run->name, strcmp(run->name, job->name) ? ", part of " : "",
-           strcmp(run->name, job->name) ? job->name : "",
+           run->name, is_part ? ", part of " : "", is_part ? job->name : "",
            mlt_job_state_name(job->state),
            mlt_text_duration(age, job->silence_s),
-           job->now.mono - job->liveness->last_activity > MLT_DEFAULT_RETIRE_S
-               ? ": older than the plugin's default RetireAfter"
-               : "");
+           is_old ? ": older than the plugin's default RetireAfter" : "");
   on_explain(cli, mlt_shown(run->path), text);
 }
 

@@ -102,21 +102,22 @@ static void put_numbers(yajl_gen json, const char *key, const double *numbers,
 }
 
 static void export_sampler(yajl_gen json, const struct mlt_run_summary *run,
-                           const struct mlt_sampler_reading *cell) {
+                           const struct mlt_sampler_reading *sampler) {
   mlt_json_open_row(json, "sampler", run->path);
-  mlt_json_put_str(json, "name", mlt_str(cell->name));
+  mlt_json_put_str(json, "name", mlt_str(sampler->name));
   mlt_json_key(json, "labels");
   yajl_gen_map_open(json);
-  for (size_t i = 0; i < cell->label_count; i++)
-    mlt_json_put_str(json, cell->labels[i].key, mlt_str(cell->labels[i].value));
+  for (size_t i = 0; i < sampler->label_count; i++)
+    mlt_json_put_str(json, sampler->labels[i].key,
+                     mlt_str(sampler->labels[i].value));
   yajl_gen_map_close(json);
-  mlt_json_put_number(json, "num", cell->num);
-  mlt_json_put_number(json, "sum", cell->sum);
-  mlt_json_put_number(json, "sum_squares", cell->sum_squares);
-  mlt_json_put_number(json, "min", cell->min);
-  mlt_json_put_number(json, "max", cell->max);
-  put_numbers(json, "bucket_limit", cell->limits, cell->len);
-  put_numbers(json, "bucket", cell->counts, cell->len);
+  mlt_json_put_number(json, "num", sampler->num);
+  mlt_json_put_number(json, "sum", sampler->sum);
+  mlt_json_put_number(json, "sum_squares", sampler->sum_squares);
+  mlt_json_put_number(json, "min", sampler->min);
+  mlt_json_put_number(json, "max", sampler->max);
+  put_numbers(json, "bucket_limit", sampler->limits, sampler->len);
+  put_numbers(json, "bucket", sampler->counts, sampler->len);
   close_row(json);
 }
 
@@ -136,14 +137,6 @@ static void export_checkpoints(void *json, const struct mlt_summary *job) {
   }
 }
 
-static void put_text_or_null(yajl_gen json, const char *key, const char *text) {
-  mlt_json_key(json, key);
-  if (text)
-    mlt_json_put_text(json, NULL, text);
-  else
-    yajl_gen_null(json);
-}
-
 static void export_log(void *json, const struct mlt_summary *job,
                        const struct mlt_log_summary *log) {
   const struct mlt_job_ending *ending = &log->ending;
@@ -153,14 +146,12 @@ static void export_log(void *json, const struct mlt_summary *job,
     outcome = ending->outcome == MLT_OUTCOME_FAILED ? "failed" : "stopped";
   yajl_gen_map_open(json);
   mlt_json_put_text(json, "kind", "log");
-  put_text_or_null(json, "run",
-                   job->runs ? mlt_shown(job->alert_run_path) : NULL);
+  mlt_json_put_text(json, "run",
+                    job->runs ? mlt_shown(job->alert_run_path) : NULL);
   mlt_json_put_text(json, "path", log->path);
-  put_text_or_null(json, "outcome", outcome);
-  put_text_or_null(json, "reason", ending->reason);
-  put_text_or_null(json, "exception",
-                   traceback && *traceback->exception ? traceback->exception
-                                                      : NULL);
+  mlt_json_put_text(json, "outcome", outcome);
+  mlt_json_put_text(json, "reason", ending->reason);
+  mlt_json_put_text(json, "exception", traceback ? traceback->exception : NULL);
   const struct mlt_stack_frame *frame =
       traceback ? mlt_traceback_user_frame(traceback) : NULL;
   mlt_json_key(json, "user_frame");

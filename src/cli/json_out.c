@@ -53,11 +53,12 @@ void mlt_json_put_text(yajl_gen json, const char *key, const char *text) {
 }
 
 void mlt_json_put_number(yajl_gen json, const char *key, double number) {
-  if (!isfinite(number)) {
-    mlt_json_put_text(json, key,
-                      isnan(number) ? "nan"
-                      : number > 0  ? "inf"
-                                    : "-inf");
+  if (isnan(number)) {
+    mlt_json_put_text(json, key, "nan");
+    return;
+  }
+  if (isinf(number)) {
+    mlt_json_put_text(json, key, number > 0 ? "inf" : "-inf");
     return;
   }
   /* The short form where it reads back the same: 0.1, not 0.10000000000000001.

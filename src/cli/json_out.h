@@ -15,8 +15,10 @@ void mlt_json_end_line(yajl_gen json);
 /* These take a key, or NULL within an array. */
 void mlt_json_key(yajl_gen json, const char *key);
 void mlt_json_put_str(yajl_gen json, const char *key, struct mlt_str text);
+/* NULL and "" are null. */
 void mlt_json_put_text(yajl_gen json, const char *key, const char *text);
 void mlt_json_put_number(yajl_gen json, const char *key, double number);
+/* These two give null for NaN and for MLT_NO_STEP. */
 void mlt_json_put_known(yajl_gen json, const char *key, double number_or_nan);
 void mlt_json_put_step(yajl_gen json, const char *key, int64_t step);
 void mlt_json_put_bool(yajl_gen json, const char *key, bool value);

@@ -71,6 +71,13 @@ static const struct command {
                 {"explain", mlt_explain_files, "Ls"},
                 {"export", mlt_export, "Lsj"}};
 
+static const struct command *find_command(const char *name) {
+  for (size_t i = 0; i < MLT_LEN(commands); i++)
+    if (strcmp(commands[i].name, name) == 0)
+      return &commands[i];
+  return NULL;
+}
+
 static int usage(const char *problem, const char *subject) {
   char shown[256];
   if (problem)
@@ -84,7 +91,7 @@ static bool is_either(const char *word, const char *first, const char *second) {
   return strcmp(word, first) == 0 || strcmp(word, second) == 0;
 }
 
-static int set_option(struct mlt_options *options, int letter) {
+static int set_option(struct mlt_cli_options *options, int letter) {
   switch (letter) {
   case 'j':
     options->json = true;
@@ -129,20 +136,21 @@ static int set_option(struct mlt_options *options, int letter) {
 
 static int run(struct mlt_cli *cli, const struct command *command) {
   struct mlt_config *config = &cli->config;
-  const struct mlt_options *options = &cli->options;
-  /* The real path, so that "." has a name; one that is none may be a pattern.
-   */
+  const struct mlt_cli_options *options = &cli->options;
+  /* The real path, so that "." has a name. A path that does not exist may be a
+   * pattern. */
   char *real = realpath(options->directory, NULL);
   int status = mlt_config_init(config, real ? real : options->directory);
   config->is_literal = real != NULL;
   free(real);
-  if (status < 0 || (options->instance && !(config->instance = mlt_str_dup(
-                                                mlt_str(options->instance)))))
+  if (options->instance)
+    config->instance = strdup(options->instance);
+  if (status < 0 || (options->instance && !config->instance))
     return mlt_complain(cli, "out of memory");
   config->retire_after_s = 0;
   config->patience_s = options->watch ? NAN : 0;
-  config->interval_s =
-      options->watch ? options->interval_s : config->interval_s;
+  if (options->watch)
+    config->interval_s = options->interval_s;
   config->all_points = options->all_points;
   config->follow_symlinks = options->follow_symlinks;
   gethostname(config->hosts[0], sizeof config->hosts[0] - 1);
@@ -165,10 +173,9 @@ static int parse_and_run(struct mlt_cli *cli, int argc, char **argv) {
   }
   if (optind == argc)
     return usage("a command and a directory are needed", "");
-  const struct command *command = commands;
-  while (strcmp(command->name, argv[optind]) != 0)
-    if (++command == commands + MLT_LEN(commands))
-      return usage("no such command: ", argv[optind]);
+  const struct command *command = find_command(argv[optind]);
+  if (!command)
+    return usage("no such command: ", argv[optind]);
   bool is_status = command->run == mlt_show_status;
   if (is_status && argc - optind > 2)
     return usage("at most one file may follow ", command->name);

@@ -8,10 +8,6 @@
 #include <unistd.h>
 
 enum { SPARK_LEN = 16, MAX_NAME = 44 };
-#define RED "1;31"
-#define YELLOW "33"
-#define GREEN "32"
-#define DIM "2"
 
 static bool has_nonfinite(const struct mlt_summary *job) {
   for (const struct mlt_streak *streak = job->streaks; streak;
@@ -25,20 +21,33 @@ static bool is_troubled(const struct mlt_run_summary *run) {
   return has_nonfinite(run->job) || run->steps->slowdown.is_slow;
 }
 
-static int urgency_of(const struct mlt_run_summary *run) {
-  static const int by_state[MLT_JOB_STATES] = {
-      [MLT_JOB_STALLED] = 0, [MLT_JOB_FAILED] = 1,  [MLT_JOB_RUNNING] = 4,
-      [MLT_JOB_QUIET] = 5,   [MLT_JOB_STOPPED] = 6, [MLT_JOB_FINISHED] = 7};
-  int urgency = by_state[run->job->state];
-  if (urgency > 1 && is_troubled(run))
-    return run->job->state == MLT_JOB_RUNNING ? 2 : 3;
+/* The order of the rows. A run is troubled by NaNs or a slowdown. */
+enum urgency {
+  STALLED,
+  FAILED,
+  RUNNING_TROUBLED,
+  TROUBLED,
+  RUNNING,
+  QUIET,
+  STOPPED,
+  FINISHED
+};
+
+static enum urgency urgency_of(const struct mlt_run_summary *run) {
+  static const enum urgency by_state[MLT_JOB_STATES] = {
+      [MLT_JOB_STALLED] = STALLED, [MLT_JOB_FAILED] = FAILED,
+      [MLT_JOB_RUNNING] = RUNNING, [MLT_JOB_QUIET] = QUIET,
+      [MLT_JOB_STOPPED] = STOPPED, [MLT_JOB_FINISHED] = FINISHED};
+  enum urgency urgency = by_state[run->job->state];
+  if (urgency > FAILED && is_troubled(run))
+    return urgency == RUNNING ? RUNNING_TROUBLED : TROUBLED;
   return urgency;
 }
 
 static int by_urgency(const void *a, const void *b) {
   const struct mlt_run_summary *x = *(const struct mlt_run_summary *const *)a;
   const struct mlt_run_summary *y = *(const struct mlt_run_summary *const *)b;
-  int order = urgency_of(x) - urgency_of(y);
+  int order = (int)urgency_of(x) - (int)urgency_of(y);
   return order ? order : strverscmp(x->path, y->path);
 }
 
@@ -65,12 +74,6 @@ static void add_sparkline(struct mlt_table *table,
   mlt_table_add(table, NULL, "%s", line);
 }
 
-static void add_duration(struct mlt_table *table, double seconds) {
-  char text[MLT_DURATION_SIZE];
-  mlt_table_add(table, NULL, "%s",
-                isnan(seconds) ? "-" : mlt_text_duration(text, seconds));
-}
-
 static void add_note(struct mlt_table *table,
                      const struct mlt_run_summary *run) {
   const struct mlt_summary *job = run->job;
@@ -79,19 +82,22 @@ static void add_note(struct mlt_table *table,
       job->stack.traceback ? mlt_traceback_user_frame(job->stack.traceback)
                            : NULL;
   if (job->state == MLT_JOB_STALLED && frame)
-    mlt_table_add(table, RED, "pid %" PRId64 " at %s:%d", job->writer.pid,
-                  mlt_str_base(mlt_str(frame->file)).at, frame->line);
+    mlt_table_add(table, MLT_BOLD_RED, "pid %" PRId64 " at %s:%d",
+                  job->writer.pid, mlt_str_base(mlt_str(frame->file)).at,
+                  frame->line);
   else if (job->state == MLT_JOB_STALLED)
-    mlt_table_add(table, RED, "pid %" PRId64 " is alive", job->writer.pid);
+    mlt_table_add(table, MLT_BOLD_RED, "pid %" PRId64 " is alive",
+                  job->writer.pid);
   else if (job->ending.exception)
-    mlt_table_add(table, RED, "%.60s", job->ending.exception->exception);
+    mlt_table_add(table, MLT_BOLD_RED, "%.60s",
+                  job->ending.exception->exception);
   else if (run->nonfinite)
-    mlt_table_add(table, is_troubled(run) ? YELLOW : NULL,
+    mlt_table_add(table, is_troubled(run) ? MLT_YELLOW : NULL,
                   "%" PRIu64 " NaN or Inf", run->nonfinite);
   else if (has_nonfinite(job))
-    mlt_table_add(table, YELLOW, "NaN or Inf");
+    mlt_table_add(table, MLT_YELLOW, "NaN or Inf");
   else if (slowdown->is_slow)
-    mlt_table_add(table, YELLOW, "%.1f times slower",
+    mlt_table_add(table, MLT_YELLOW, "%.1f times slower",
                   mlt_slowdown_step_s(slowdown) / slowdown->baseline_s);
   else if (run->steps->restarts)
     mlt_table_add(table, NULL, "%" PRIu64 " restart%s", run->steps->restarts,
@@ -104,7 +110,7 @@ static void add_note(struct mlt_table *table,
  * steps come from event files below it, as with the Hugging Face Trainer. The
  * two tell of one training, so they share a row. Else NULL. */
 static const struct mlt_run_summary *
-find_summing_run(const struct mlt_summary *job) {
+find_untimed_own_run(const struct mlt_summary *job) {
   if (!job->steps || job->steps->has_no_times)
     return NULL;
   const struct mlt_run_summary *own = NULL;
@@ -128,7 +134,7 @@ static void drop_repeated_rows(mlt_run_list *runs) {
     bool is_earlier_attempt =
         run->steps == run->job->steps && !run->has_own_steps;
     bool is_own = strcmp(run->path, run->job->path) == 0;
-    if (!(is_own || is_earlier_attempt) || !find_summing_run(run->job))
+    if (!(is_own || is_earlier_attempt) || !find_untimed_own_run(run->job))
       runs->at[len++] = run;
   }
   runs->len = len;
@@ -136,10 +142,10 @@ static void drop_repeated_rows(mlt_run_list *runs) {
 
 static void add_name(struct mlt_table *table,
                      const struct mlt_run_summary *run) {
-  const struct mlt_run_summary *summing =
-      run->steps == run->job->steps ? find_summing_run(run->job) : NULL;
-  if (summing)
-    run = summing;
+  const struct mlt_run_summary *own =
+      run->steps == run->job->steps ? find_untimed_own_run(run->job) : NULL;
+  if (own)
+    run = own;
   /* A long path would push the rest off a terminal; its series name is short.
    */
   bool is_long = isatty(STDOUT_FILENO) && strlen(run->path) > MAX_NAME &&
@@ -149,10 +155,11 @@ static void add_name(struct mlt_table *table,
 
 static void add_row(struct mlt_table *table,
                     const struct mlt_run_summary *run) {
-  static const char *const colours[MLT_JOB_STATES] = {[MLT_JOB_RUNNING] = GREEN,
-                                                      [MLT_JOB_STALLED] = RED,
-                                                      [MLT_JOB_FAILED] = RED,
-                                                      [MLT_JOB_QUIET] = DIM};
+  static const char *const colours[MLT_JOB_STATES] = {
+      [MLT_JOB_RUNNING] = MLT_GREEN,
+      [MLT_JOB_STALLED] = MLT_BOLD_RED,
+      [MLT_JOB_FAILED] = MLT_BOLD_RED,
+      [MLT_JOB_QUIET] = MLT_DIM};
   const struct mlt_summary *job = run->job;
   const struct mlt_series *loss = run->loss;
   const struct mlt_checkpoint *saved =
@@ -160,17 +167,14 @@ static void add_row(struct mlt_table *table,
   add_name(table, run);
   mlt_table_add(table, colours[job->state], "%s",
                 mlt_job_state_name(job->state));
-  if (run->step == MLT_NO_STEP)
-    mlt_table_add(table, NULL, "-");
-  else
-    mlt_table_add(table, NULL, "%" PRId64, run->step);
-  add_duration(table, mlt_steps_seconds_each(run->steps));
-  add_duration(table, fmax(round(job->silence_s), 1));
-  add_duration(table,
-               saved ? fmax(round(job->now.wall - saved->info.time), 1) : NAN);
+  mlt_table_add_step(table, run->step);
+  mlt_table_add_duration(table, mlt_steps_seconds_each(run->steps));
+  mlt_table_add_duration(table, mlt_shown_age(job->silence_s));
+  mlt_table_add_duration(
+      table, saved ? mlt_shown_age(job->now.wall - saved->info.time) : NAN);
   double value = loss ? mlt_series_value(loss) : 0;
   if (loss)
-    mlt_table_add(table, isfinite(value) ? NULL : RED, "%.4g",
+    mlt_table_add(table, isfinite(value) ? NULL : MLT_BOLD_RED, "%.4g",
                   isnan(value) ? NAN : value);
   else
     mlt_table_add(table, NULL, "-");
@@ -189,8 +193,7 @@ static void print_table(struct mlt_cli *cli, mlt_run_list runs) {
   if (cli->options.watch && ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) == 0 &&
       screen.ws_row > 3)
     shown = MLT_MIN(shown, screen.ws_row - 3u);
-  for (size_t i = 0; i < MLT_LEN(headings); i++)
-    mlt_table_add(&table, "1", "%s", headings[i]);
+  mlt_table_add_headings(&table, headings, MLT_LEN(headings));
   for (size_t i = 0; i < shown; i++)
     add_row(&table, runs.at[i]);
   /* On a screen, long lines are cut: wrapped, they would push off the top. */
@@ -207,10 +210,10 @@ static void print_table(struct mlt_cli *cli, mlt_run_list runs) {
 
 static void print_json(struct mlt_cli *cli, mlt_run_list runs) {
   yajl_gen json = mlt_json_start();
-  if (!json)
+  if (!json) {
     cli->is_out_of_memory = true;
-  if (!json)
     return;
+  }
   yajl_gen_array_open(json);
   for (size_t i = 0; i < runs.len; i++) {
     const struct mlt_series *loss = runs.at[i]->loss;
@@ -234,7 +237,10 @@ int mlt_runs(struct mlt_cli *cli) {
       return status;
     mlt_run_list runs = mlt_list_runs(cli);
     MLT_SORT(runs, by_urgency);
-    (cli->options.json ? print_json : print_table)(cli, runs);
+    if (cli->options.json)
+      print_json(cli, runs);
+    else
+      print_table(cli, runs);
     free(runs.at);
     if (!cli->options.watch || fflush(stdout) != 0)
       return mlt_exit_status(cli);

@@ -4,12 +4,7 @@
 #include "cli/cli.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <math.h>
-
-#define BOLD "1"
-#define RED "31"
-#define YELLOW "33"
 
 /* What is renewed in each interval is out of date after three, and a little
  * more for a busy machine. */
@@ -22,7 +17,7 @@ static const char *or_dash(const char *text) { return text ? text : "-"; }
 static const char *plural(size_t count) { return count == 1 ? "" : "s"; }
 
 static const char *ago(char out[MLT_DURATION_SIZE], double seconds) {
-  return mlt_text_duration(out, fmax(round(seconds), 1));
+  return mlt_text_duration(out, mlt_shown_age(seconds));
 }
 
 /* Owners and order */
@@ -43,16 +38,8 @@ static const char *name_of(struct owner_name **known, double number) {
   HASH_FIND(hh, *known, &uid, sizeof uid, owner);
   if (owner)
     return owner->name;
-  owner = calloc(1, sizeof *owner);
-  if (!owner)
-    return NULL;
-  owner->uid = uid;
-  mlt_owner_name(owner->name, uid);
-  HASH_ADD(hh, *known, uid, sizeof owner->uid, owner);
-  if (MLT_ADDED(owner))
-    return owner->name;
-  free(owner);
-  return NULL;
+  owner = MLT_ADD_NEW(*known, uid, uid);
+  return owner ? mlt_owner_name(owner->name, uid) : NULL;
 }
 
 static bool is_failure(const struct mlt_status_alert *alert) {
@@ -123,14 +110,8 @@ static void print_age(const struct report *report) {
     printf("collectd wrote this status %s ago.\n", age);
 }
 
-static void add_headings(struct mlt_table *table, const char *const *headings) {
-  for (size_t i = 0; table->alignment[i]; i++)
-    mlt_table_add(table, BOLD, "%s", headings[i]);
-}
-
-static void add_duration(struct mlt_table *table, double seconds) {
-  char text[MLT_DURATION_SIZE];
-  mlt_table_add(table, NULL, "%s", isnan(seconds) ? "-" : ago(text, seconds));
+static void add_age(struct mlt_table *table, double seconds) {
+  mlt_table_add_duration(table, isnan(seconds) ? NAN : mlt_shown_age(seconds));
 }
 
 static void print_alerts(struct report *report) {
@@ -143,13 +124,13 @@ static void print_alerts(struct report *report) {
   }
   printf("\n%zu open alert%s\n", count, plural(count));
   struct mlt_table table = {.alignment = "llrll"};
-  add_headings(&table, headings);
+  mlt_table_add_headings(&table, headings, MLT_LEN(headings));
   for (size_t i = 0; i < count; i++) {
     const struct mlt_status_alert *alert = &report->status->alerts.at[i];
-    mlt_table_add(&table, is_failure(alert) ? RED : YELLOW, "%s",
+    mlt_table_add(&table, is_failure(alert) ? MLT_RED : MLT_YELLOW, "%s",
                   or_dash(alert->severity));
     mlt_table_add(&table, NULL, "%s", or_dash(alert->alert));
-    add_duration(&table, report->now - alert->since);
+    add_age(&table, report->now - alert->since);
     mlt_table_add(&table, NULL, "%s", or_dash(alert->owner));
     if (alert->message)
       mlt_table_add(&table, NULL, "%s", alert->message);
@@ -168,7 +149,7 @@ static void add_coverage(struct report *report, struct mlt_table *table,
     if (strcmp(coverage->key, or_dash(key)) != 0)
       continue;
     report->is_mentioned[i] = true;
-    mlt_table_add(table, coverage->explanation ? YELLOW : NULL, "%s",
+    mlt_table_add(table, coverage->explanation ? MLT_YELLOW : NULL, "%s",
                   coverage->words);
     return;
   }
@@ -180,11 +161,8 @@ static void add_job(struct report *report, struct mlt_table *table,
   mlt_table_add(table, NULL, "%s", or_dash(job->path));
   mlt_table_add(table, NULL, "%s", or_dash(job->state));
   mlt_table_add(table, NULL, "%s", or_dash(job->owner));
-  if (job->step == MLT_NO_STEP)
-    mlt_table_add(table, NULL, "-");
-  else
-    mlt_table_add(table, NULL, "%" PRId64, job->step);
-  add_duration(table, job->silence_s);
+  mlt_table_add_step(table, job->step);
+  add_age(table, job->silence_s);
   char limit[MLT_DURATION_SIZE];
   if (isnan(job->stall_limit_s))
     add_coverage(report, table, job->hangs);
@@ -234,7 +212,7 @@ static void print_directory(struct report *report,
   if (!directory->jobs.len)
     return;
   struct mlt_table table = {.alignment = "lllrrlll"};
-  add_headings(&table, headings);
+  mlt_table_add_headings(&table, headings, MLT_LEN(headings));
   for (size_t i = 0; i < directory->jobs.len; i++)
     add_job(report, &table, &directory->jobs.at[i]);
   if (!mlt_table_print(&table))

@@ -1,5 +1,6 @@
 #include "cli/cli.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <unistd.h>
 #include <wchar.h>
@@ -19,10 +20,30 @@ void mlt_table_add(struct mlt_table *table, const char *colour,
   vsnprintf(raw, sizeof raw, format, arguments);
   va_end(arguments);
   char *text = strdup(mlt_text_printable(shown, sizeof shown, mlt_str(raw)));
-  if (text && MLT_PUSH(table->cells, (struct mlt_cell_text){text, colour}))
+  if (text && MLT_PUSH(table->cells, (struct mlt_table_cell){text, colour}))
     return;
   free(text);
   table->is_out_of_memory = true;
+}
+
+void mlt_table_add_headings(struct mlt_table *table,
+                            const char *const *headings, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (headings[i])
+      mlt_table_add(table, MLT_BOLD, "%s", headings[i]);
+}
+
+void mlt_table_add_step(struct mlt_table *table, int64_t step) {
+  if (step == MLT_NO_STEP)
+    mlt_table_add(table, NULL, "-");
+  else
+    mlt_table_add(table, NULL, "%" PRId64, step);
+}
+
+void mlt_table_add_duration(struct mlt_table *table, double seconds) {
+  char text[MLT_DURATION_SIZE];
+  mlt_table_add(table, NULL, "%s",
+                isnan(seconds) ? "-" : mlt_text_duration(text, seconds));
 }
 
 /* In a locale that is not UTF-8, a character counts as one column. */
@@ -41,18 +62,19 @@ bool mlt_table_print(struct mlt_table *table) {
   size_t columns = strlen(table->alignment);
   const char *no_colour = getenv("NO_COLOR");
   bool has_colour = isatty(STDOUT_FILENO) && !(no_colour && *no_colour);
-  int widths[MLT_MAX_COLUMNS] = {0}, pending = 0;
+  int widths[MLT_MAX_COLUMNS] = {0};
+  int pending = 0; /* spaces that wait for text, so that no line ends in any */
   for (size_t i = 0; i < table->cells.len; i++) {
     int width = width_of(table->cells.at[i].text);
     widths[i % columns] = MLT_MAX(widths[i % columns], width);
   }
   for (size_t i = 0; i < table->cells.len; i++) {
-    const struct mlt_cell_text *cell = &table->cells.at[i];
+    const struct mlt_table_cell *cell = &table->cells.at[i];
     size_t column = i % columns;
     int padding = widths[column] - width_of(cell->text);
     bool is_right = table->alignment[column] == 'r';
     pending += is_right ? padding : 0;
-    if (*cell->text && !table->is_out_of_memory) { /* no line ends in spaces */
+    if (*cell->text && !table->is_out_of_memory) {
       if (has_colour && cell->colour)
         printf("%*s\033[%sm%s\033[m", pending, "", cell->colour, cell->text);
       else
