@@ -29,12 +29,12 @@ int mlt_sampler_set_limits(struct mlt_sampler_config *sampler,
 int mlt_sampler_set_exponential(struct mlt_sampler_config *sampler,
                                 double scale, double growth, size_t len) {
   double limits[MLT_MAX_BUCKETS];
-  if (!(scale > 0) || !(growth > 1) || len >= MLT_MAX_BUCKETS)
+  if (!(scale > 0) || !(growth > 1) || len == 0 || len >= MLT_MAX_BUCKETS)
     return -EINVAL;
   /* By repeated multiplication, to round exactly as TensorFlow does. */
   for (size_t i = 0; i < len; i++)
     limits[i] = i ? limits[i - 1] * growth : scale;
-  return len ? mlt_sampler_set_limits(sampler, limits, len) : -EINVAL;
+  return mlt_sampler_set_limits(sampler, limits, len);
 }
 
 struct mlt_sampler_config *mlt_config_sampler(struct mlt_config *config,
@@ -82,11 +82,11 @@ int mlt_config_init(struct mlt_config *config, const char *path) {
                                         .debug_bytes = 256 << 20}};
   for (enum mlt_alert_kind kind = 0; kind < MLT_ALERTS; kind++)
     config->alerts[kind] = mlt_alert_defaults(kind);
-  return config->path && mlt_config_sampler(config, "step") &&
-                 mlt_config_sampler(config, "checkpoint") &&
-                 mlt_config_sampler(config, "tracing")
-             ? 0
-             : -ENOMEM;
+  if (!config->path || !mlt_config_sampler(config, "step") ||
+      !mlt_config_sampler(config, "checkpoint") ||
+      !mlt_config_sampler(config, "tracing"))
+    return -ENOMEM;
+  return 0;
 }
 
 static void unless_set(double *setting, double value) {
@@ -157,8 +157,9 @@ static bool is_within(const char *path, const char *pattern) {
          0;
 }
 
-/* True if `other` has the better claim to what both of them reach. One that
- * selects runs has none, since nobody would watch the rest. */
+/* True if `other` is the one to read what both of them reach: it is deeper, or
+ * as deep and matches less. One that selects runs never is, since nobody would
+ * watch the runs that it leaves. */
 static bool is_inner(const struct mlt_config *other,
                      const struct mlt_config *config) {
   if (other->runs.len)
@@ -242,7 +243,9 @@ struct mlt_str mlt_config_root(const struct mlt_config *config) {
   if (plain == root.len)
     return root;
   const char *slash = memrchr(root.at, '/', plain);
-  root.len = !slash ? 0 : slash == root.at ? 1 : (size_t)(slash - root.at);
+  root.len = slash ? (size_t)(slash - root.at) : 0;
+  if (slash == root.at) /* the root is "/" */
+    root.len = 1;
   return root;
 }
 
@@ -271,7 +274,9 @@ bool mlt_config_names_log(const struct mlt_config *config, const char *name) {
   for (size_t i = 0; i < config->log_globs.len; i++)
     if (fnmatch(config->log_globs.at[i], name, FNM_CASEFOLD) == 0)
       return true;
-  const char *suffix = config->log_globs.len ? NULL : strrchr(name, '.');
+  if (config->log_globs.len)
+    return false;
+  const char *suffix = strrchr(name, '.');
   return suffix &&
          (strcasecmp(suffix, ".out") == 0 || strcasecmp(suffix, ".err") == 0 ||
           strcasecmp(suffix, ".log") == 0);

@@ -62,7 +62,8 @@ struct mlt_config {
   MLT_ARRAY(char *) log_globs; /* none for the defaults */
   bool follow_output;
   size_t shard, shards; /* from 1; 0 of 0 is everything */
-  mlt_patterns tags, runs, commands;
+  mlt_patterns tags, runs;
+  mlt_patterns commands; /* the option Process */
   MLT_ARRAY(struct mlt_best_metric) best_metrics;
   MLT_ARRAY(struct mlt_sampler_config) samplers;
   struct mlt_alert_settings alerts[MLT_ALERTS];
