@@ -17,9 +17,8 @@ enum {
   MAX_FILE_SETS = 1024,
   MAX_STACK_FRAMES = 512,
   MAX_CALLS = 4096,
-  CALLS_PER_UPDATE = 64,
-  TOTAL_DUMPS =
-      4, /* a Directory's dumps together get this many MaxDebugBytes */
+  /* A Directory's dumps together get this many MaxDebugBytes. */
+  TOTAL_DUMPS = 4,
 };
 
 /* Finds the entry, or adds one of `size` bytes. NULL at the arena's cap. */
@@ -47,7 +46,8 @@ static struct mlt_dump *dump_of(struct mlt_dumps *dumps,
       return dump;
   struct mlt_arena *arena =
       mlt_arena_create(dumps->context->config->max.debug_bytes);
-  if (!arena || !(dump = mlt_arena_zeroed(arena, 1, sizeof *dump))) {
+  dump = arena ? mlt_arena_zeroed(arena, 1, sizeof *dump) : NULL;
+  if (!dump) {
     mlt_arena_release(arena);
     return NULL;
   }
@@ -92,34 +92,41 @@ static struct mlt_dump_stack *stack_of(struct mlt_dump *dump,
   return ENTRY(dump, dump->stacks, key, struct mlt_dump_stack);
 }
 
-static bool add_source(struct mlt_file_set *set,
-                       const struct mlt_debug_record *record) {
-  struct mlt_dump *dump = set->dump;
+/* NULL at the arena's cap. */
+static struct mlt_source_file *
+copy_source(struct mlt_dump *dump, const struct mlt_debug_record *record) {
   struct mlt_arena *arena = dump->arena;
   struct mlt_source_file *file = mlt_arena_zeroed(arena, 1, sizeof *file);
   const char **lines =
       mlt_arena_zeroed(arena, record->item_count, sizeof *lines);
-  bool ok = file && lines &&
-            (file->path = mlt_arena_text(arena, record->name)) &&
-            (file->host = mlt_arena_text(arena, record->host)) &&
-            ENTRY(dump, dump->files, record->name, struct mlt_dump_entry);
-  for (size_t i = 0; ok && i < record->item_count; i++)
-    ok = (lines[i] = mlt_arena_text(arena, record->items[i])) != NULL;
-  if (ok) {
-    file->lines = lines;
-    file->line_count = record->item_count;
-  }
+  if (!file || !lines || mlt_keep_text(arena, record->name, &file->path) < 0 ||
+      mlt_keep_text(arena, record->host, &file->host) < 0 ||
+      !ENTRY(dump, dump->files, record->name, struct mlt_dump_entry))
+    return NULL;
+  for (size_t i = 0; i < record->item_count; i++)
+    if (mlt_keep_text(arena, record->items[i], &lines[i]) < 0)
+      return NULL;
+  file->lines = lines;
+  file->line_count = record->item_count;
+  return file;
+}
+
+static bool add_source(struct mlt_file_set *set,
+                       const struct mlt_debug_record *record) {
+  struct mlt_dump *dump = set->dump;
+  struct mlt_source_file *file = copy_source(dump, record);
   struct mlt_str library = mlt_debug_library_in(record->name);
-  if (ok && library.len)
-    dump->library = mlt_arena_text(arena, library);
-  /* Frames name a file by its place, so one that is left out keeps it. */
+  if (file && library.len)
+    dump->library = mlt_arena_text(dump->arena, library);
+  /* Frames name a file by its place in the list, so one that is left out keeps
+   * its place. */
   if (record->file_index < 0)
     set->has_gap = true;
-  if (!set->has_gap && MLT_APPEND(arena, set->files) < 0)
+  if (!set->has_gap && MLT_APPEND(dump->arena, set->files) < 0)
     set->has_gap = true;
-  if (!set->has_gap && ok)
+  if (!set->has_gap)
     MLT_LAST(set->files) = file;
-  return ok;
+  return file != NULL;
 }
 
 static bool add_frame(struct mlt_file_set *set,
@@ -127,8 +134,10 @@ static bool add_frame(struct mlt_file_set *set,
   struct mlt_dump *dump = set->dump;
   struct mlt_dump_frame *frame =
       ENTRY(dump, dump->frames, record->id, struct mlt_dump_frame);
-  if (!frame || frame->set)
-    return frame;
+  if (!frame)
+    return false;
+  if (frame->set) /* it is known already */
+    return true;
   if (!(frame->function = mlt_arena_text(dump->arena, record->name)))
     return false;
   frame->set = set;
@@ -159,19 +168,20 @@ static bool add_tracing(struct mlt_dumps *dumps, struct mlt_dump *dump,
   dump->tracing_seen = context->now.mono;
   struct mlt_dump_function *function =
       ENTRY(dump, dump->functions, record->name, struct mlt_dump_function);
-  if (!function || (!function->times &&
-                    !(function->times =
-                          mlt_arena_zeroed(dump->arena, ring, sizeof(double)))))
+  if (function && !function->times)
+    function->times = mlt_arena_zeroed(dump->arena, ring, sizeof(double));
+  if (!function || !function->times)
     return false;
-  dump->retraces += function->count > 0;
+  if (function->count > 0)
+    dump->retraces++;
   function->times[function->count++ % ring] = record->time;
-  if (function->count >= ring &&
-      record->time - function->times[function->count % ring] <= rule->after_s) {
+
+  double oldest = function->times[function->count % ring];
+  if (function->count >= ring && record->time - oldest <= rule->after_s) {
+    double age_s = is_new ? 0 : fmax(context->now.wall - record->time, 0);
     dumps->retraced = function;
     dumps->is_retracing_new = is_new;
-    dumps->retraced_at =
-        context->now.mono -
-        (is_new ? 0 : fmax(context->now.wall - record->time, 0));
+    dumps->retraced_at = context->now.mono - age_s;
   }
   return true;
 }
@@ -184,8 +194,10 @@ static bool add_graph(struct mlt_dumps *dumps, struct mlt_dump *dump,
       record->outer_id.len
           ? ENTRY(dump, dump->graphs, record->outer_id, struct mlt_dump_graph)
           : NULL;
-  if (!graph || graph->name)
-    return graph;
+  if (!graph)
+    return false;
+  if (graph->name) /* it is known already */
+    return true;
   if (!(graph->name = mlt_arena_text(dump->arena, record->name)))
     return false;
   dump->graph_count++;
@@ -203,16 +215,18 @@ static bool add_op(struct mlt_dumps *dumps, struct mlt_dump *dump,
   dump->tracing_seen = dumps->context->now.mono;
   struct mlt_dump_graph *graph =
       ENTRY(dump, dump->graphs, record->id, struct mlt_dump_graph);
+  if (!graph)
+    return false;
   struct mlt_dump_op *op =
-      graph ? ENTRY(dump, graph->ops, record->name, struct mlt_dump_op) : NULL;
+      ENTRY(dump, graph->ops, record->name, struct mlt_dump_op);
   struct mlt_dump_stack *stack = op ? stack_of(dump, record) : NULL;
   const char *type =
       stack ? mlt_arena_text(dump->arena, record->op_type) : NULL;
-  if (type) {
-    op->stack = stack;
-    op->type = type;
-  }
-  return type != NULL;
+  if (!type)
+    return false;
+  op->stack = stack;
+  op->type = type;
+  return true;
 }
 
 static bool describe(struct mlt_dumps *dumps, struct mlt_dump *dump,
@@ -276,15 +290,18 @@ static bool add_execution(struct mlt_dumps *dumps, struct mlt_dump *dump,
   if (!dumps->context->config->wants_calls)
     return true;
   struct mlt_dump_stack *stack = stack_of(dump, record);
+  if (!stack)
+    return false;
+  if (stack->is_called)
+    return true;
   struct mlt_dump_event call;
-  if (!stack || stack->is_called)
-    return stack;
   stack->is_called = dump->calls.len < MAX_CALLS &&
                      describe(dumps, dump, record, &call) &&
                      MLT_PUSH(dump->calls, call);
   return stack->is_called;
 }
 
+/* False, like each add_ above, if something had to be left out. */
 static bool add_record(struct mlt_dumps *dumps, struct mlt_file_set *set,
                        const struct mlt_debug_record *record, bool is_new) {
   struct mlt_dump *dump = set->dump;
@@ -332,59 +349,7 @@ void mlt_dumps_add(struct mlt_dumps *dumps,
   if (!is_added)
     mlt_drop(context, &dumps->has_logged_limit, dumps->path,
              "a debugger dump is over MaxDebugBytes or another limit, or we "
-             "are out of memory; its "
-             "stacks may be incomplete");
-}
-
-static void send_origin(struct mlt_dumps *dumps, struct mlt_dump *dump,
-                        struct mlt_traceback_sender sender) {
-  const struct mlt_context *context = dumps->context;
-  const struct mlt_dump_event *first =
-      dump->bad_trace.time <= dump->bad_execution.time ? &dump->bad_trace
-                                                       : &dump->bad_execution;
-  if (first->time == INFINITY ||
-      (dump->is_origin_final && dump->is_origin_sent))
-    return;
-  if (dump->has_changed) {
-    struct mlt_traceback *origin = mlt_dump_traceback(
-        dump, first, MLT_CAUSE_NONFINITE, context->config->wants_graphs,
-        &dump->is_origin_final);
-    if (!origin)
-      return;
-    mlt_traceback_release(dump->origin);
-    dump->origin = origin;
-    dump->has_changed = false;
-    /* What is known goes out once, and the whole again if it comes. */
-    if (dump->is_origin_final)
-      dump->is_origin_sent = false;
-  }
-  if (dump->origin && !dump->is_origin_sent &&
-      (dump->is_origin_final ||
-       context->now.mono - first->found >= context->config->patience_s)) {
-    dump->is_origin_sent = true;
-    sender.send(sender.self, dump->origin);
-  }
-}
-
-static void send_calls(struct mlt_dumps *dumps, struct mlt_dump *dump,
-                       struct mlt_traceback_sender sender) {
-  const struct mlt_context *context = dumps->context;
-  size_t left = 0;
-  for (size_t i = 0; i < dump->calls.len; i++) {
-    const struct mlt_dump_event *call = &dump->calls.at[i];
-    bool is_complete = false;
-    struct mlt_traceback *traceback =
-        i < CALLS_PER_UPDATE
-            ? mlt_dump_traceback(dump, call, MLT_CAUSE_CALL, true, &is_complete)
-            : NULL;
-    if (traceback && (is_complete || context->now.mono - call->found >=
-                                         context->config->patience_s))
-      sender.send(sender.self, traceback);
-    else
-      dump->calls.at[left++] = *call;
-    mlt_traceback_release(traceback);
-  }
-  dump->calls.len = left;
+             "are out of memory; its stacks may be incomplete");
 }
 
 struct mlt_dump_health mlt_dumps_update(struct mlt_dumps *dumps,
@@ -392,8 +357,7 @@ struct mlt_dump_health mlt_dumps_update(struct mlt_dumps *dumps,
   const struct mlt_context *context = dumps->context;
   struct mlt_dump *dump;
   LL_FOREACH (dumps->list, dump) {
-    send_origin(dumps, dump, sender);
-    send_calls(dumps, dump, sender);
+    mlt_dump_send_tracebacks(dump, context, sender);
     if (dump->is_tracing_over ||
         context->now.mono - dump->tracing_seen >= context->config->patience_s)
       end_tracing(dumps, dump);

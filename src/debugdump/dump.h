@@ -83,11 +83,14 @@ struct mlt_dump {
   uint64_t bad_tensors, nan, inf;
 
   struct mlt_dump_event bad_execution, bad_trace; /* the earliest of each */
-  struct mlt_traceback *origin;
+  struct mlt_traceback *origin;                   /* of the first NaN or Inf */
   bool has_changed, is_origin_final, is_origin_sent;
   MLT_ARRAY(struct mlt_dump_event) calls; /* not yet sent */
 
-  double tracing_began, tracing_time, tracing_seen; /* NaN: none under way */
+  /* The tracing that is under way. */
+  double tracing_began; /* NaN if none is */
+  double tracing_time;  /* of its latest record */
+  double tracing_seen;  /* when we read that; monotonic */
   bool is_tracing_over;
 };
 
@@ -137,10 +140,9 @@ struct mlt_dump_totals {
 };
 struct mlt_dump_totals mlt_dumps_totals(const struct mlt_dumps *dumps);
 
-/* traceback.c. Sets `*is_complete` if every part has reached the disk.
- * Returns NULL if memory ran out. */
-struct mlt_traceback *mlt_dump_traceback(struct mlt_dump *dump,
-                                         const struct mlt_dump_event *event,
-                                         enum mlt_cause cause, bool with_graph,
-                                         bool *is_complete);
+/* traceback.c: sends those that are due, for the origin of a NaN and for calls.
+ */
+void mlt_dump_send_tracebacks(struct mlt_dump *dump,
+                              const struct mlt_context *context,
+                              struct mlt_traceback_sender sender);
 #endif

@@ -1,6 +1,11 @@
-/* Builds a traceback from a dump. Its text stays in the dump's arena. */
+/* Builds a dump's tracebacks, and sends each once it is whole or has waited
+ * long enough. Their text stays in the dump's arena. */
 #include "debugdump/dump.h"
 #include "reader/tfdebug/library.h"
+
+#include <math.h>
+
+enum { CALLS_PER_UPDATE = 64 };
 
 struct building {
   struct mlt_dump *dump;
@@ -12,10 +17,10 @@ struct building {
 static const struct mlt_source_file *
 file_of(const struct mlt_dump_frame *frame) {
   const struct mlt_file_set *set = frame->set;
-  return set && frame->file_index >= 0 &&
-                 (size_t)frame->file_index < set->files.len
-             ? set->files.at[frame->file_index]
-             : NULL;
+  if (!set || frame->file_index < 0 ||
+      (size_t)frame->file_index >= set->files.len)
+    return NULL;
+  return set->files.at[frame->file_index];
 }
 
 static void note_file(struct building *building,
@@ -23,7 +28,8 @@ static void note_file(struct building *building,
   for (size_t i = building->files.len; i-- > 0;)
     if (building->files.at[i] == file)
       return;
-  building->has_failed |= !MLT_PUSH(building->files, file);
+  if (!MLT_PUSH(building->files, file))
+    building->has_failed = true;
 }
 
 static const char *code_of(const struct mlt_source_file *file, int line) {
@@ -41,11 +47,11 @@ static struct mlt_stack resolve(struct building *building,
   bool is_complete = true;
   for (size_t i = 0; i < len; i++) {
     const struct mlt_source_file *file = file_of(frames[i]);
-    is_complete &= file != NULL;
     if (file)
       note_file(building, file);
+    else
+      building->is_complete = is_complete = false;
   }
-  building->is_complete &= is_complete;
   if (stack->resolved.frames)
     return stack->resolved;
 
@@ -74,11 +80,14 @@ static void add_graph(struct building *building,
   struct mlt_traceback *traceback = building->traceback;
   struct mlt_graph_op *ops =
       mlt_arena_zeroed(traceback->arena, HASH_COUNT(graph->ops), sizeof *ops);
-  building->has_failed |= !ops;
+  if (!ops) {
+    building->has_failed = true;
+    return;
+  }
   traceback->ops = ops;
   MLT_EACH (entry, graph->ops) {
     const struct mlt_dump_op *op = (const struct mlt_dump_op *)entry;
-    if (ops && op->type)
+    if (op->type)
       ops[traceback->op_count++] = (struct mlt_graph_op){
           mlt_dump_key(entry), op->type, resolve(building, op->stack)};
   }
@@ -88,9 +97,12 @@ static void add_sources(struct building *building) {
   struct mlt_traceback *traceback = building->traceback;
   struct mlt_source_file *sources =
       mlt_arena_zeroed(traceback->arena, building->files.len, sizeof *sources);
-  building->has_failed |= !sources;
+  if (!sources) {
+    building->has_failed = true;
+    return;
+  }
   traceback->sources = sources;
-  for (size_t i = 0; sources && i < building->files.len; i++) {
+  for (size_t i = 0; i < building->files.len; i++) {
     const struct mlt_source_file *file = building->files.at[i];
     if (file->line_count &&
         !mlt_debug_is_library_file(building->dump->library, file->path))
@@ -135,10 +147,20 @@ static uint64_t id_of(const struct building *building) {
   return id;
 }
 
-struct mlt_traceback *mlt_dump_traceback(struct mlt_dump *dump,
-                                         const struct mlt_dump_event *event,
-                                         enum mlt_cause cause, bool with_graph,
-                                         bool *is_complete) {
+/* It is never empty, which would mean an eager call. */
+static const char *call_key_of(const struct mlt_dump_graph *graph) {
+  if (graph->name && *graph->name)
+    return graph->name;
+  const char *id = mlt_dump_key(&graph->entry);
+  return *id ? id : "graph";
+}
+
+/* Sets `*is_complete` if every part has reached the disk. Returns NULL if
+ * memory ran out. */
+static struct mlt_traceback *build(struct mlt_dump *dump,
+                                   const struct mlt_dump_event *event,
+                                   enum mlt_cause cause, bool with_graph,
+                                   bool *is_complete) {
   struct mlt_traceback *traceback = mlt_traceback_create(cause);
   if (!traceback)
     return NULL;
@@ -151,11 +173,9 @@ struct mlt_traceback *mlt_dump_traceback(struct mlt_dump *dump,
 
   const struct mlt_dump_graph *graph = event->graph;
   if (graph) {
-    building.is_complete &= graph->name != NULL;
-    traceback->call_key = graph->name && *graph->name ? graph->name
-                          : *mlt_dump_key(&graph->entry)
-                              ? mlt_dump_key(&graph->entry)
-                              : "graph";
+    if (!graph->name)
+      building.is_complete = false;
+    traceback->call_key = call_key_of(graph);
     /* In TensorFlow, a graph's version is the number of its ops. */
     traceback->graph_version = HASH_COUNT(graph->ops);
   }
@@ -172,4 +192,64 @@ struct mlt_traceback *mlt_dump_traceback(struct mlt_dump *dump,
   }
   *is_complete = is_origin_complete;
   return traceback;
+}
+
+static bool has_waited_enough(const struct mlt_context *context,
+                              const struct mlt_dump_event *event) {
+  return context->now.mono - event->found >= context->config->patience_s;
+}
+
+static void send_origin(struct mlt_dump *dump,
+                        const struct mlt_context *context,
+                        struct mlt_traceback_sender sender) {
+  const struct mlt_dump_event *first =
+      dump->bad_trace.time <= dump->bad_execution.time ? &dump->bad_trace
+                                                       : &dump->bad_execution;
+  if (first->time == INFINITY ||
+      (dump->is_origin_final && dump->is_origin_sent))
+    return;
+  if (dump->has_changed) {
+    struct mlt_traceback *origin =
+        build(dump, first, MLT_CAUSE_NONFINITE, context->config->wants_graphs,
+              &dump->is_origin_final);
+    if (!origin)
+      return;
+    mlt_traceback_release(dump->origin);
+    dump->origin = origin;
+    dump->has_changed = false;
+    /* What is known goes out once, and the whole again if it comes. */
+    if (dump->is_origin_final)
+      dump->is_origin_sent = false;
+  }
+  if (dump->origin && !dump->is_origin_sent &&
+      (dump->is_origin_final || has_waited_enough(context, first))) {
+    dump->is_origin_sent = true;
+    sender.send(sender.self, dump->origin);
+  }
+}
+
+static void send_calls(struct mlt_dump *dump, const struct mlt_context *context,
+                       struct mlt_traceback_sender sender) {
+  size_t left = 0;
+  for (size_t i = 0; i < dump->calls.len; i++) {
+    const struct mlt_dump_event *call = &dump->calls.at[i];
+    bool is_complete = false;
+    struct mlt_traceback *traceback =
+        i < CALLS_PER_UPDATE
+            ? build(dump, call, MLT_CAUSE_CALL, true, &is_complete)
+            : NULL;
+    if (traceback && (is_complete || has_waited_enough(context, call)))
+      sender.send(sender.self, traceback);
+    else
+      dump->calls.at[left++] = *call;
+    mlt_traceback_release(traceback);
+  }
+  dump->calls.len = left;
+}
+
+void mlt_dump_send_tracebacks(struct mlt_dump *dump,
+                              const struct mlt_context *context,
+                              struct mlt_traceback_sender sender) {
+  send_origin(dump, context, sender);
+  send_calls(dump, context, sender);
 }
