@@ -63,7 +63,8 @@ static int read_processes(const struct mlt_procfs *proc, void *data) {
 
 static void hear_exit(struct mlt_member *member, const struct mlt_procfs *proc,
                       struct mlt_exits *exits) {
-  /* If it went unheard of, any later news is of another with the same pid. */
+  /* If the kernel did not tell us of its end, any later exit with that pid is
+   * of another process. */
   bool is_final = member->exit.has_ended &&
                   (member->exit.wait_status >= 0 || member->exit.order == 0);
   if (is_final || !member->followed)
@@ -169,7 +170,8 @@ static bool is_living_member(const struct mlt_launch *launch, int64_t pid) {
   return false;
 }
 
-/* Asks for those descendants that no other job has had read in this sweep. */
+/* Adds the members' descendants to the request, except those that were already
+ * read for another job in this sweep. */
 static void gather_family(struct family *family, struct mlt_census *census,
                           const struct mlt_launch *launch,
                           struct look_request *request) {
@@ -220,7 +222,8 @@ static void measure(struct mlt_host *host, const struct reading *reading,
     return;
   }
 
-  /* All that a new process has ever used counts as one measure's worth. */
+  /* For a process that is new to us, all that it has ever used is taken to have
+   * been used in the last two seconds. */
   if (usage->measured_at == 0 ||
       usage->start_ticks != reading->stat.start_ticks)
     *usage = (struct mlt_usage){.start_ticks = reading->stat.start_ticks,

@@ -20,15 +20,7 @@ static struct mlt_census_entry *add_entry(struct mlt_census *census,
                                           int64_t pid) {
   if (HASH_COUNT(census->entries) >= MAX_PROCESSES)
     return NULL;
-  struct mlt_census_entry *entry = calloc(1, sizeof *entry);
-  if (!entry)
-    return NULL;
-  entry->pid = pid;
-  HASH_ADD(hh, census->entries, pid, sizeof pid, entry);
-  if (MLT_ADDED(entry))
-    return entry;
-  free(entry);
-  return NULL;
+  return MLT_ADD_NEW(census->entries, pid, pid);
 }
 
 static int count_process(struct mlt_census *census,

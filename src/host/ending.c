@@ -39,20 +39,33 @@ const struct mlt_member *mlt_launch_writer(const struct mlt_launch *launch) {
   return &launch->members.at[0];
 }
 
-static bool can_be_cause(const struct mlt_launch *launch,
-                         const struct mlt_member *member) {
-  if (is_essential(member))
-    return true;
+static bool has_writer_ended_badly(const struct mlt_launch *launch) {
+  for (size_t i = 0; i < launch->members.len; i++) {
+    const struct mlt_member *member = &launch->members.at[i];
+    if (member->role == MLT_ROLE_WRITER && has_ended_badly(member))
+      return true;
+  }
+  return false;
+}
+
+static bool has_ended_first(const struct mlt_launch *launch,
+                            const struct mlt_member *member) {
   for (size_t i = 0; i < launch->members.len; i++) {
     const struct mlt_member *other = &launch->members.at[i];
-    if (member->role == MLT_ROLE_PEER && other->role == MLT_ROLE_WRITER &&
-        has_ended_badly(other))
-      return true;
-    if (member->role == MLT_ROLE_LAUNCHER && other != member &&
-        other->exit.has_ended && order_of(other) <= order_of(member))
+    if (other != member && other->exit.has_ended &&
+        order_of(other) <= order_of(member))
       return false;
   }
-  return member->role == MLT_ROLE_LAUNCHER;
+  return true;
+}
+
+static bool can_be_cause(const struct mlt_launch *launch,
+                         const struct mlt_member *member) {
+  if (member->role == MLT_ROLE_PEER)
+    return has_writer_ended_badly(launch);
+  if (member->role == MLT_ROLE_LAUNCHER)
+    return has_ended_first(launch, member);
+  return true;
 }
 
 const struct mlt_member *mlt_launch_cause(const struct mlt_launch *launch) {

@@ -44,8 +44,8 @@ struct mlt_followed {
   bool is_listed, uses_connector;
   int pidfd; /* or -1 */
   struct mlt_exit exit;
-  char *oom_file; /* or NULL */
-  struct oom_counts oom_before, oom_lately;
+  char *oom_file;                           /* or NULL */
+  struct oom_counts oom_before, oom_lately; /* at the last two OOM periods */
   UT_hash_handle hh;
 };
 
@@ -61,7 +61,7 @@ struct mlt_exits {
   struct mlt_followed *listed; /* by pid: those of which news may yet come */
   struct mlt_connector connector;
   size_t pidfds;
-  uint64_t news;
+  uint64_t news; /* counts the exits that were heard of */
 };
 
 static int64_t host_oom_kills(const struct mlt_exits *exits) {
@@ -263,19 +263,13 @@ static int follow_by_connector(struct mlt_exits *exits,
 
 static struct mlt_followed *add_followed(struct mlt_exits *exits, int64_t pid,
                                          uint64_t start_ticks) {
-  struct mlt_followed *followed = malloc(sizeof *followed);
+  struct mlt_followed *followed = MLT_ADD_NEW(exits->listed, pid, pid);
   if (!followed)
     return NULL;
-  *followed = (struct mlt_followed){.pid = pid,
-                                    .start_ticks = start_ticks,
-                                    .pidfd = -1,
-                                    .exit.wait_status = -1};
-  HASH_ADD(hh, exits->listed, pid, sizeof pid, followed);
-  followed->is_listed = MLT_ADDED(followed);
-  if (!followed->is_listed) {
-    free(followed);
-    return NULL;
-  }
+  followed->is_listed = true;
+  followed->start_ticks = start_ticks;
+  followed->pidfd = -1;
+  followed->exit.wait_status = -1;
   int error = follow_by_pidfd(exits, followed);
   if (error != 0 && error != -ESRCH)
     error = follow_by_connector(exits, followed);

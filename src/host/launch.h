@@ -10,16 +10,17 @@ enum mlt_role {
   /* A task or worker beside the writer, which may be a job of its own. Its end
    * counts only as the cause of a writer's bad end. */
   MLT_ROLE_PEER,
-  /* Its end counts only if it comes first. It always follows a rank's. */
+  /* Its end counts only if it comes first, since a launcher exits whenever one
+     of its ranks has. */
   MLT_ROLE_LAUNCHER,
 };
 
 /* How a writer's siblings are told from the other children of its launcher. */
 enum mlt_kinship {
-  MLT_KIN_NONE,
-  MLT_KIN_RANKED,
-  MLT_KIN_SPAWNED,
-  MLT_KIN_FORKED
+  MLT_KIN_NONE,    /* it has no launcher */
+  MLT_KIN_RANKED,  /* by a rank in their environment */
+  MLT_KIN_SPAWNED, /* they are spawned workers of Python's multiprocessing */
+  MLT_KIN_FORKED,  /* they have the writer's command line */
 };
 
 struct mlt_member {
@@ -37,7 +38,7 @@ struct mlt_member {
   } outputs[2];
 
   /* Of a writer. */
-  bool is_described;
+  bool is_described; /* the rest has been read */
   enum mlt_kinship kinship;
   int64_t launcher_pid;
   uint64_t own_key, command_hash, rank_hash, group_hash;
@@ -105,6 +106,7 @@ const struct mlt_member *mlt_launch_writer(const struct mlt_launch *launch);
 /* The member whose bad end is the job's, or NULL. */
 const struct mlt_member *mlt_launch_cause(const struct mlt_launch *launch);
 struct mlt_process_ending mlt_launch_ending(const struct mlt_launch *launch);
-/* The job has outlived every end before this monotonic time. */
+/* The job has gone on writing, so no member that ended before this monotonic
+ * time has ended the job. */
 void mlt_launch_excuse(struct mlt_launch *launch, double before);
 #endif

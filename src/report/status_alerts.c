@@ -61,11 +61,8 @@ static bool keep(struct mlt_status_alerts *alerts, struct mlt_status_alert row,
   entry->row = row;
   entry->row.owner = NULL;
   forget(alerts, find(alerts, &row));
-  HASH_ADD(hh, alerts->entries, key, sizeof entry->key, entry);
-  if (MLT_ADDED(entry))
-    return true;
-  free(entry);
-  return false;
+  MLT_ADD_OR_FREE(alerts->entries, entry, &entry->key, sizeof entry->key);
+  return entry != NULL;
 }
 
 static const char *severity_name(int severity) {
