@@ -44,13 +44,13 @@ static bool is_training_unit(struct mlt_str unit) {
 
 /* Takes "26/50", "26/?" or "26it" off the end of `head`. A scaled count, such
  * as "1.2M/3.4M", leaves the position unknown. */
-static struct mlt_place take_counts(struct mlt_str *head) {
+static struct mlt_log_place take_counts(struct mlt_str *head) {
   size_t start = head->len;
   while (start && head->at[start - 1] != ' ' && head->at[start - 1] != '|')
     start--;
   struct mlt_str counts = mlt_str_from(*head, start);
   head->len = start;
-  struct mlt_place place = {-1, take_count(&counts), -1};
+  struct mlt_log_place place = {-1, take_count(&counts), -1};
   if (mlt_log_take(&counts, "/"))
     place.total = take_count(&counts);
   else if (counts.len == 0 || !mlt_is_letter(counts.at[0]))
@@ -96,7 +96,7 @@ static bool read_tqdm(struct mlt_str head, struct mlt_str tail,
   struct mlt_str unit = unit_of(take_item(&tail));
   if (unit.len == 0)
     return false;
-  struct mlt_place place = take_counts(&head);
+  struct mlt_log_place place = take_counts(&head);
   struct mlt_str description = description_of(head);
 
   mlt_fields_init(fields);
@@ -143,7 +143,7 @@ bool mlt_bar_read_keras(struct mlt_str text, struct mlt_fields *fields) {
   mlt_log_skip_spaces(&text);
   if (text.len == 0 || !mlt_is_digit(text.at[0]))
     return false;
-  struct mlt_place place = {-1, take_count(&text), -1};
+  struct mlt_log_place place = {-1, take_count(&text), -1};
   if (place.position < 0 || !mlt_log_take(&text, "/"))
     return false;
   if (!mlt_log_take(&text, "Unknown"))

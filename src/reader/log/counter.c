@@ -5,7 +5,7 @@
 /* The base stops here, so that no log can make a step overflow. */
 #define MAX_BASE (INT64_C(1) << 53)
 
-static void move_to(struct mlt_counter *counter, struct mlt_place place) {
+static void move_to(struct mlt_counter *counter, struct mlt_log_place place) {
   if (place.position != counter->place.position) {
     counter->earlier[1] = counter->earlier[0];
     counter->earlier[0] = counter->place.position;
@@ -13,7 +13,7 @@ static void move_to(struct mlt_counter *counter, struct mlt_place place) {
   counter->place = place;
 }
 
-static void begin_pass(struct mlt_counter *counter, struct mlt_place place,
+static void begin_pass(struct mlt_counter *counter, struct mlt_log_place place,
                        int64_t base) {
   counter->has_begun = true;
   counter->place = place;
@@ -21,26 +21,28 @@ static void begin_pass(struct mlt_counter *counter, struct mlt_place place,
   counter->earlier[0] = counter->earlier[1] = place.position;
 }
 
-void mlt_counter_start(struct mlt_counter *counter, struct mlt_place place) {
+void mlt_counter_start(struct mlt_counter *counter,
+                       struct mlt_log_place place) {
   if (place.epoch == 0)
     counter->counts_epochs_from_zero = true;
-  int64_t epochs_done = place.epoch - !counter->counts_epochs_from_zero;
+  int64_t epochs_done =
+      counter->counts_epochs_from_zero ? place.epoch : place.epoch - 1;
   bool knows_earlier_epochs = epochs_done > 0 && place.total > 0;
   begin_pass(counter, place,
              knows_earlier_epochs ? epochs_done * place.total : 0);
 }
 
-static void add_passes(struct mlt_counter *counter, struct mlt_place place,
+static void add_passes(struct mlt_counter *counter, struct mlt_log_place place,
                        int64_t passes) {
   /* With no total, a count from 0 has one more step than its last shows. */
   int64_t length = counter->place.total;
   if (length < counter->place.position)
-    length = counter->place.position + (place.position == 0);
+    length = counter->place.position + (place.position == 0 ? 1 : 0);
   begin_pass(counter, place, counter->base + passes * length);
 }
 
 static void enter_later_epoch(struct mlt_counter *counter,
-                              struct mlt_place place) {
+                              struct mlt_log_place place) {
   /* A count that runs through all epochs needs nothing added. */
   bool starts_again = place.position < counter->place.position ||
                       place.position == 0 || mlt_counter_is_full(counter);
@@ -52,21 +54,22 @@ static void enter_later_epoch(struct mlt_counter *counter,
 
 /* Each launch counts its epochs anew, but only a count that has started again
  * in each of them has a base. */
-static void restart(struct mlt_counter *counter, struct mlt_place place) {
+static void restart(struct mlt_counter *counter, struct mlt_log_place place) {
   if (counter->base > 0)
     mlt_counter_start(counter, place);
   else
     begin_pass(counter, place, 0);
 }
 
-/* A pass need not show its last step, but it does get past the middle. */
-static bool has_run_its_course(const struct mlt_counter *counter) {
+/* A pass that was completed need not have shown its last step, but it has shown
+ * one past the middle. */
+static bool is_past_middle(const struct mlt_counter *counter) {
   return counter->place.total > 0 &&
          2 * counter->place.position >= counter->place.total;
 }
 
-static bool follow_epoch(struct mlt_counter *counter, struct mlt_place place,
-                         bool has_ended) {
+static bool follow_epoch(struct mlt_counter *counter,
+                         struct mlt_log_place place, bool has_ended) {
   if (place.epoch > counter->place.epoch) {
     enter_later_epoch(counter, place);
     return true;
@@ -80,13 +83,13 @@ static bool follow_epoch(struct mlt_counter *counter, struct mlt_place place,
 }
 
 static bool has_other_epoch(const struct mlt_counter *counter,
-                            struct mlt_place place) {
+                            struct mlt_log_place place) {
   return place.epoch >= 0 && counter->place.epoch >= 0 &&
          place.epoch != counter->place.epoch;
 }
 
-bool mlt_counter_follow_bar(struct mlt_counter *counter, struct mlt_place place,
-                            bool has_ended) {
+bool mlt_counter_follow_bar(struct mlt_counter *counter,
+                            struct mlt_log_place place, bool has_ended) {
   if (has_other_epoch(counter, place))
     return follow_epoch(counter, place, has_ended);
   if (place.position >= counter->place.position) {
@@ -99,9 +102,9 @@ bool mlt_counter_follow_bar(struct mlt_counter *counter, struct mlt_place place,
     return false;
   if (has_ended)
     restart(counter, place);
-  else if (place.epoch < 0 && (has_run_its_course(counter) || place.total < 0))
+  else if (place.epoch < 0 && (is_past_middle(counter) || place.total < 0))
     add_passes(counter, place, 1);
-  else if (counter->earlier[1] > 0 && !has_run_its_course(counter))
+  else if (counter->earlier[1] > 0 && !is_past_middle(counter))
     begin_pass(counter, place, mlt_counter_step(counter));
   else
     return false;
@@ -109,7 +112,7 @@ bool mlt_counter_follow_bar(struct mlt_counter *counter, struct mlt_place place,
 }
 
 bool mlt_counter_follow_line(struct mlt_counter *counter,
-                             struct mlt_place place, bool has_ended) {
+                             struct mlt_log_place place, bool has_ended) {
   if (!counter->has_begun) {
     /* It is not known yet whether the count starts again in each epoch. */
     counter->counts_epochs_from_zero = place.epoch == 0;
@@ -132,7 +135,7 @@ bool mlt_counter_follow_line(struct mlt_counter *counter,
   bool is_slower_rank = place.position >= counter->earlier[1];
   if (is_slower_rank)
     return false;
-  if (!has_ended && place.epoch < 0 && has_run_its_course(counter) &&
+  if (!has_ended && place.epoch < 0 && is_past_middle(counter) &&
       2 * place.position < place.total)
     add_passes(counter, place, 1);
   else

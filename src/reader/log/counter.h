@@ -1,5 +1,5 @@
 /* Makes one rising step of a count that starts again in each epoch, and that
- * several ranks may print. */
+ * several ranks may print. A pass is one run of the count, from its start. */
 #ifndef MLT_LOG_COUNTER_H
 #define MLT_LOG_COUNTER_H
 #include "reader/log/fields.h"
@@ -8,7 +8,7 @@
 struct mlt_counter {
   bool has_begun;
   bool counts_epochs_from_zero;
-  struct mlt_place place;
+  struct mlt_log_place place;
   int64_t base; /* the steps of earlier epochs */
   /* The two positions before this one, which a slower rank may yet print. */
   int64_t earlier[2];
@@ -24,13 +24,13 @@ static inline bool mlt_counter_is_full(const struct mlt_counter *counter) {
 }
 
 /* Begins afresh at `place`. */
-void mlt_counter_start(struct mlt_counter *counter, struct mlt_place place);
+void mlt_counter_start(struct mlt_counter *counter, struct mlt_log_place place);
 
 /* These move to `place`, or return false if it is only an old one shown again.
  * `has_ended` says that the log has shown the job's end, so that a count which
  * falls is a new launch and not a new epoch. */
-bool mlt_counter_follow_bar(struct mlt_counter *counter, struct mlt_place place,
-                            bool has_ended);
+bool mlt_counter_follow_bar(struct mlt_counter *counter,
+                            struct mlt_log_place place, bool has_ended);
 bool mlt_counter_follow_line(struct mlt_counter *counter,
-                             struct mlt_place place, bool has_ended);
+                             struct mlt_log_place place, bool has_ended);
 #endif

@@ -12,7 +12,7 @@ enum { MAX_LINES_BETWEEN = 8 };
 enum { HANGUP = 1, INTERRUPT = 2, TERMINATE = 15, SHELL_BASE = 128 };
 
 static struct mlt_sign sign_of(const struct mlt_phrase *phrase,
-                               const struct mlt_weave_line *line) {
+                               const struct mlt_rank_line *line) {
   struct mlt_sign sign = {.weight = MLT_WEIGHT_FULL,
                           .reason = phrase->reason,
                           .offset = line->offset,
@@ -25,7 +25,7 @@ static struct mlt_sign sign_of(const struct mlt_phrase *phrase,
   return sign;
 }
 
-static int add_status(struct mlt_ending *ending, struct mlt_sign sign,
+static int add_status(struct mlt_log_ending *ending, struct mlt_sign sign,
                       struct mlt_str text) {
   bool is_negative = mlt_log_take(&text, "-");
   int64_t status = mlt_str_digits(&text), signal = 0;
@@ -49,7 +49,7 @@ static int add_status(struct mlt_ending *ending, struct mlt_sign sign,
 }
 
 /* For a sign whose text is all that there is of a traceback. */
-static int add_with_text(struct mlt_ending *ending, struct mlt_sign sign,
+static int add_with_text(struct mlt_log_ending *ending, struct mlt_sign sign,
                          struct mlt_str text) {
   struct mlt_pytrace trace = {.is_innermost_first = true};
   int text_status = mlt_pytrace_set_exception(&trace, mlt_str_trim(text));
@@ -64,22 +64,22 @@ static struct mlt_str from_phrase(const struct mlt_phrase *phrase,
                       (size_t)(mlt_log_find(text, phrase->text) - text.at));
 }
 
-static int add_exception(struct mlt_ending *ending,
-                         const struct mlt_strand *strand) {
-  if (strand->is_harmless)
+static int add_exception(struct mlt_log_ending *ending,
+                         const struct mlt_printed_traceback *printed) {
+  if (printed->is_harmless)
     return 0;
   struct mlt_sign sign = {
-      .weight = strand->is_logged ? MLT_WEIGHT_LOGGED : MLT_WEIGHT_FULL,
+      .weight = printed->is_logged ? MLT_WEIGHT_LOGGED : MLT_WEIGHT_FULL,
       .reason = MLT_LOG_EXCEPTION,
-      .offset = strand->offset,
-      .chain = strand->number,
-      .rank = strand->rank,
-      .is_uncaught = strand->is_uncaught && !strand->is_logged,
+      .offset = printed->offset,
+      .chain = printed->number,
+      .rank = printed->rank,
+      .is_uncaught = printed->is_uncaught && !printed->is_logged,
   };
-  struct mlt_str text = mlt_str(strand->trace.exception);
+  struct mlt_str text = mlt_str(printed->trace.exception);
   const struct mlt_phrase *phrase = mlt_phrase_find(text);
   if (!phrase || phrase->reason == MLT_LOG_NO_REASON)
-    return mlt_verdict_add_sign(&ending->verdict, sign, &strand->trace);
+    return mlt_verdict_add_sign(&ending->verdict, sign, &printed->trace);
 
   sign.reason = phrase->reason;
   if (sign.rank < 0 && phrase->rank_after)
@@ -87,7 +87,7 @@ static int add_exception(struct mlt_ending *ending,
   if (phrase->kind == MLT_PHRASE_LAUNCHER) {
     sign = (struct mlt_sign){.weight = MLT_WEIGHT_STATUS,
                              .reason = phrase->reason,
-                             .offset = strand->offset,
+                             .offset = printed->offset,
                              .rank = -1,
                              .is_certain = true};
     return mlt_verdict_add_sign(&ending->verdict, sign, NULL);
@@ -98,15 +98,15 @@ static int add_exception(struct mlt_ending *ending,
     sign.weight = MLT_WEIGHT_FULL;
     sign.is_certain = true;
   }
-  return mlt_verdict_add_sign(&ending->verdict, sign, &strand->trace);
+  return mlt_verdict_add_sign(&ending->verdict, sign, &printed->trace);
 }
 
 /* A known exception with no traceback: the program printed only that, or the
  * rest lies before the part of the file that is read. */
-static int add_lone_exception(struct mlt_ending *ending,
+static int add_lone_exception(struct mlt_log_ending *ending,
                               const struct mlt_phrase *phrase,
-                              const struct mlt_weave_line *line) {
-  if (ending->weave.strands.len || !mlt_weave_names_exception(line->text))
+                              const struct mlt_rank_line *line) {
+  if (ending->tracebacks.list.len || !mlt_log_names_exception(line->text))
     return 0;
   struct mlt_sign sign = sign_of(phrase, line);
   sign.is_certain = false;
@@ -115,7 +115,7 @@ static int add_lone_exception(struct mlt_ending *ending,
   return add_with_text(ending, sign, line->text);
 }
 
-static int add_abort(struct mlt_ending *ending, struct mlt_sign sign,
+static int add_abort(struct mlt_log_ending *ending, struct mlt_sign sign,
                      struct mlt_str message) {
   const struct mlt_phrase *phrase = mlt_phrase_find(message);
   if (phrase && phrase->reason != MLT_LOG_NO_REASON)
@@ -125,20 +125,20 @@ static int add_abort(struct mlt_ending *ending, struct mlt_sign sign,
   return add_with_text(ending, sign, message);
 }
 
-static int add_dump(struct mlt_ending *ending, struct mlt_sign sign,
+static int add_dump(struct mlt_log_ending *ending, struct mlt_sign sign,
                     struct mlt_str text) {
   int status = add_with_text(ending, sign, text);
   if (status == 1) {
-    ending->dump = MLT_DUMP_OTHER_THREAD;
+    ending->dump = MLT_FAULTHANDLER_OTHER_THREAD;
     ending->dump_label = sign.rank;
     ending->dump_strays = 0;
   }
   return status;
 }
 
-static int add_phrase(struct mlt_ending *ending,
+static int add_phrase(struct mlt_log_ending *ending,
                       const struct mlt_phrase *phrase,
-                      const struct mlt_weave_line *line) {
+                      const struct mlt_rank_line *line) {
   struct mlt_sign sign = sign_of(phrase, line);
   struct mlt_str after = mlt_log_after(line->text, phrase->text);
   switch (phrase->kind) {
@@ -201,24 +201,24 @@ static int add_phrase(struct mlt_ending *ending,
 /* Keeps the stack of the "Current thread". If the fault was in a thread that
  * Python does not know, it keeps the last stack, which is the main thread's.
  * Returns 1 if the line was of the dump, 0 if it was not, or -ENOMEM. */
-static int add_dump_line(struct mlt_ending *ending,
-                         const struct mlt_weave_line *line) {
+static int add_dump_line(struct mlt_log_ending *ending,
+                         const struct mlt_rank_line *line) {
   struct mlt_pytrace *trace = &ending->verdict.trace;
   if (!trace->is_innermost_first || ++ending->dump_strays > MAX_LINES_BETWEEN) {
-    ending->dump = MLT_DUMP_NONE;
+    ending->dump = MLT_FAULTHANDLER_NONE;
     return 0;
   }
   if (line->label != ending->dump_label)
     return 0;
 
   if (mlt_log_find(line->text, "(most recent call first)")) {
-    if (ending->dump == MLT_DUMP_FAULTY_THREAD) {
-      ending->dump = MLT_DUMP_NONE;
+    if (ending->dump == MLT_FAULTHANDLER_FAULTY_THREAD) {
+      ending->dump = MLT_FAULTHANDLER_NONE;
       return 1;
     }
     mlt_pytrace_drop_frames(trace);
     if (!mlt_log_find(line->text, "Thread 0x"))
-      ending->dump = MLT_DUMP_FAULTY_THREAD;
+      ending->dump = MLT_FAULTHANDLER_FAULTY_THREAD;
     ending->dump_strays = 0;
     return 1;
   }
@@ -230,10 +230,10 @@ static int add_dump_line(struct mlt_ending *ending,
       trace, mlt_str_from(line->text, (size_t)(frame - line->text.at)));
 }
 
-static int add_one_rank(struct mlt_ending *ending, struct mlt_str text,
+static int add_one_rank(struct mlt_log_ending *ending, struct mlt_str text,
                         uint64_t offset, bool is_step) {
   int label = mlt_log_take_labels(&text);
-  struct mlt_weave_line line = {
+  struct mlt_rank_line line = {
       .text = text,
       .offset = offset,
       .label = label,
@@ -242,29 +242,29 @@ static int add_one_rank(struct mlt_ending *ending, struct mlt_str text,
       .follows_harmless =
           ending->harmless_lines_left && ending->harmless_label == label,
   };
-  if (ending->dump != MLT_DUMP_NONE) {
+  if (ending->dump != MLT_FAULTHANDLER_NONE) {
     int status = add_dump_line(ending, &line);
     if (status != 0)
       return status;
   }
 
-  const struct mlt_strand *closed = NULL;
-  int result = mlt_weave_add(&ending->weave, &line, &closed);
-  if (result == MLT_WEAVE_EXCEPTION)
+  const struct mlt_printed_traceback *closed = NULL;
+  int result = mlt_tracebacks_add_line(&ending->tracebacks, &line, &closed);
+  if (result == MLT_LINE_EXCEPTION)
     return add_exception(ending, closed);
-  if (result == MLT_WEAVE_HEADING && line.follows_harmless)
+  if (result == MLT_LINE_HEADING && line.follows_harmless)
     ending->harmless_lines_left = 0;
-  if (result != MLT_WEAVE_STRAY)
+  if (result != MLT_LINE_STRAY)
     return result;
 
   const struct mlt_phrase *phrase = mlt_phrase_find(text);
   return phrase ? add_phrase(ending, phrase, &line) : 0;
 }
 
-int mlt_ending_add_line(struct mlt_ending *ending, struct mlt_log_line line,
-                        bool is_step) {
+int mlt_log_ending_add_line(struct mlt_log_ending *ending,
+                            struct mlt_log_line line, bool is_step) {
   int status = 0;
-  if (ending->weave.strands.len || ending->dump != MLT_DUMP_NONE ||
+  if (ending->tracebacks.list.len || ending->dump != MLT_FAULTHANDLER_NONE ||
       mlt_phrase_find(line.text)) {
     struct mlt_str rest = line.text;
     while (rest.len) {
@@ -284,14 +284,16 @@ int mlt_ending_add_line(struct mlt_ending *ending, struct mlt_log_line line,
   return status;
 }
 
-int mlt_ending_copy(struct mlt_ending *to, const struct mlt_ending *from) {
+int mlt_log_ending_copy(struct mlt_log_ending *to,
+                        const struct mlt_log_ending *from) {
   *to = *from;
-  int weave_status = mlt_weave_copy(&to->weave, &from->weave);
+  int tracebacks_status =
+      mlt_tracebacks_copy(&to->tracebacks, &from->tracebacks);
   int trace_status = mlt_pytrace_copy(&to->verdict.trace, &from->verdict.trace);
-  return weave_status < 0 ? weave_status : trace_status;
+  return tracebacks_status < 0 ? tracebacks_status : trace_status;
 }
 
-void mlt_ending_clear(struct mlt_ending *ending) {
+void mlt_log_ending_clear(struct mlt_log_ending *ending) {
   mlt_verdict_forget(&ending->verdict);
-  mlt_weave_clear(&ending->weave);
+  mlt_tracebacks_clear(&ending->tracebacks);
 }

@@ -1,22 +1,22 @@
 /* Finds the signs of a job's end in the lines of its log. */
 #ifndef MLT_LOG_ENDING_H
 #define MLT_LOG_ENDING_H
+#include "reader/log/tracebacks.h"
 #include "reader/log/verdict.h"
-#include "reader/log/weave.h"
 
-enum mlt_dump_state {
-  MLT_DUMP_NONE,
-  MLT_DUMP_OTHER_THREAD,
-  MLT_DUMP_FAULTY_THREAD,
+enum mlt_faulthandler_state {
+  MLT_FAULTHANDLER_NONE,
+  MLT_FAULTHANDLER_OTHER_THREAD,
+  MLT_FAULTHANDLER_FAULTY_THREAD,
 };
 
 /* All zeros is empty. */
-struct mlt_ending {
+struct mlt_log_ending {
   struct mlt_verdict verdict;
-  struct mlt_weave weave;
+  struct mlt_tracebacks tracebacks;
 
   /* faulthandler is printing the stacks of the process that was the cause. */
-  enum mlt_dump_state dump;
+  enum mlt_faulthandler_state dump;
   int dump_label;
   unsigned dump_strays;
 
@@ -33,8 +33,9 @@ struct mlt_ending {
 };
 
 /* These return 0 or -ENOMEM. A copy must be cleared in either case. */
-int mlt_ending_add_line(struct mlt_ending *ending, struct mlt_log_line line,
-                        bool is_step);
-int mlt_ending_copy(struct mlt_ending *to, const struct mlt_ending *from);
-void mlt_ending_clear(struct mlt_ending *ending);
+int mlt_log_ending_add_line(struct mlt_log_ending *ending,
+                            struct mlt_log_line line, bool is_step);
+int mlt_log_ending_copy(struct mlt_log_ending *to,
+                        const struct mlt_log_ending *from);
+void mlt_log_ending_clear(struct mlt_log_ending *ending);
 #endif

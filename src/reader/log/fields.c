@@ -1,9 +1,7 @@
 #include "reader/log/fields.h"
 
-#include "base/bytes.h"
 #include "base/containers.h"
 #include "base/number.h"
-#include "reader/log/line.h"
 
 #include <math.h>
 
@@ -21,59 +19,16 @@ struct number {
 struct scan {
   struct mlt_fields *fields;
   const char *at, *end;
-  struct mlt_str name; /* the words since the last number or separator */
-  struct mlt_str word; /* the last of them */
-  bool is_name_complete, keeps_values, follows_epoch;
+  struct mlt_str name;   /* the words since the last number or separator */
+  struct mlt_str word;   /* the last of them */
+  bool is_name_complete; /* a separator has come, so a word begins another */
+  bool keeps_values;     /* the line's prefix is over */
+  bool follows_epoch;    /* the last number was the epoch */
 };
 
 void mlt_fields_init(struct mlt_fields *fields) {
   memset(fields, 0, offsetof(struct mlt_fields, values));
-  fields->place = (struct mlt_place){-1, -1, -1};
-}
-
-bool mlt_fields_mention_loss(struct mlt_str text) {
-  const uint64_t ones = UINT64_MAX / 0xFF;
-  size_t at = 0;
-  /* Pass over eight places at a time while none of them has "l?s". */
-  for (; at + 10 <= text.len; at += 8) {
-    uint64_t differs =
-        ((mlt_le64(text.at + at) | ones * 0x20) ^ ones * 'l') |
-        ((mlt_le64(text.at + at + 2) | ones * 0x20) ^ ones * 's');
-    if ((differs - ones) & ~differs & ones * 0x80)
-      break;
-  }
-  for (; at + 4 <= text.len; at++)
-    if ((mlt_le32(text.at + at) | 0x20202020) == mlt_le32("loss"))
-      return true;
-  return false;
-}
-
-static bool word_ends(struct mlt_str word, const char *lower) {
-  size_t len = strlen(lower);
-  return word.len >= len &&
-         mlt_word_is(mlt_str_from(word, word.len - len), lower);
-}
-
-static struct mlt_str take_letters(struct mlt_str *rest) {
-  while (rest->len && !mlt_is_letter(rest->at[0]))
-    *rest = mlt_str_from(*rest, 1);
-  struct mlt_str letters = {rest->at, 0};
-  while (letters.len < rest->len && mlt_is_letter(rest->at[letters.len]))
-    letters.len++;
-  *rest = mlt_str_from(*rest, letters.len);
-  return letters;
-}
-
-static bool is_other_work(struct mlt_str word) {
-  return mlt_word_is(word, "val") || mlt_word_starts(word, "valid") ||
-         mlt_word_starts(word, "eval") || mlt_word_is(word, "test") ||
-         mlt_word_is(word, "testing") || mlt_word_starts(word, "predict") ||
-         mlt_word_is(word, "sanity") || mlt_word_starts(word, "download") ||
-         mlt_word_is(word, "loading") || mlt_word_is(word, "loaded") ||
-         mlt_word_starts(word, "resum") || mlt_word_starts(word, "restor") ||
-         mlt_word_is(word, "saving") || mlt_word_is(word, "saved") ||
-         mlt_word_is(word, "best") || mlt_word_is(word, "namespace") ||
-         mlt_word_is(word, "packet");
+  fields->place = (struct mlt_log_place){-1, -1, -1};
 }
 
 /* Judges words that name no value. A path or a logger's name, such as
@@ -83,11 +38,11 @@ static void judge_prose(struct mlt_fields *fields, struct mlt_str prose) {
     return;
   struct mlt_str rest = prose;
   while (rest.len) {
-    struct mlt_str word = take_letters(&rest);
+    struct mlt_str word = mlt_take_letters(&rest);
     bool is_joined_before =
         word.at > prose.at && is_in_word[(unsigned char)word.at[-1]];
     bool is_joined_after = rest.len && is_in_word[(unsigned char)rest.at[0]];
-    if (!is_joined_before && !is_joined_after && is_other_work(word))
+    if (!is_joined_before && !is_joined_after && mlt_word_is_other_work(word))
       fields->is_other_work = true;
   }
 }
@@ -106,51 +61,8 @@ static void keep_last_word_only(struct scan *scan) {
   scan->name = mlt_str_from(scan->name, before);
 }
 
-enum loss_kind { NO_LOSS, TRAINING_LOSS, OTHER_LOSS };
-
-static enum loss_kind loss_kind_of(struct mlt_str name) {
-  if (mlt_word_is(name, "loss"))
-    return TRAINING_LOSS;
-  if (!mlt_fields_mention_loss(name))
-    return NO_LOSS;
-  enum loss_kind kind = NO_LOSS;
-  bool is_other = false;
-  while (name.len) {
-    struct mlt_str part = take_letters(&name);
-    if (word_ends(part, "loss"))
-      kind = TRAINING_LOSS;
-    else if (mlt_word_starts(part, "scal") || mlt_word_starts(part, "weight") ||
-             mlt_word_starts(part, "coef") || mlt_word_is(part, "factor"))
-      return NO_LOSS;
-    else if (is_other_work(part))
-      is_other = true;
-  }
-  return kind == TRAINING_LOSS && is_other ? OTHER_LOSS : kind;
-}
-
-/* 0 if it names no step. Of several in a line, the highest priority wins. */
-static int step_priority_of(struct mlt_str name, struct mlt_str word) {
-  if (mlt_word_is(word, "step") || mlt_word_is(word, "iter") ||
-      mlt_word_is(word, "iteration")) {
-    struct mlt_str before = {name.at, (size_t)(word.at - name.at)};
-    if (word_ends(before, "per "))
-      return 0;
-    return word_ends(before, "global ") ? 3 : 2;
-  }
-  if (word_ends(word, "global_step") || mlt_word_is(word, "num_updates"))
-    return 3;
-  if (mlt_word_is(name, "steps") || mlt_word_is(word, "train_step") ||
-      mlt_word_is(word, "train/step") || mlt_word_is(word, "itr") ||
-      mlt_word_is(name, "it"))
-    return 2;
-  if (mlt_word_is(word, "batch") || mlt_word_is(word, "batch_idx") ||
-      mlt_word_is(word, "update"))
-    return 1;
-  return 0;
-}
-
 static void set_position(struct mlt_fields *fields, const struct number *number,
-                         int priority) {
+                         enum mlt_step_priority priority) {
   if (priority <= fields->step_priority)
     return;
   fields->step_priority = priority;
@@ -164,10 +76,10 @@ static void add_value(struct scan *scan, const struct number *number) {
     keep_last_word_only(scan);
   if (scan->name.len > MLT_LOG_MAX_NAME_BYTES)
     return;
-  enum loss_kind kind = loss_kind_of(scan->name);
-  if (kind != NO_LOSS)
+  enum mlt_loss_kind kind = mlt_loss_kind_of(scan->name);
+  if (kind != MLT_NO_LOSS)
     scan->keeps_values = true;
-  if (kind == OTHER_LOSS)
+  if (kind == MLT_OTHER_LOSS)
     fields->has_other_loss = true;
   if (!scan->keeps_values) {
     judge_prose(fields, scan->name);
@@ -176,13 +88,13 @@ static void add_value(struct scan *scan, const struct number *number) {
 
   /* The last place is kept for a loss. */
   size_t room = MLT_LOG_MAX_VALUES - (fields->has_loss ? 0 : 1);
-  if (fields->count >= room && (fields->has_loss || kind != TRAINING_LOSS))
+  if (fields->count >= room && (fields->has_loss || kind != MLT_TRAINING_LOSS))
     return;
-  fields->values[fields->count++] =
-      (struct mlt_log_value){scan->name, number->value, kind == TRAINING_LOSS};
-  if (kind == TRAINING_LOSS)
+  fields->values[fields->count++] = (struct mlt_log_value){
+      scan->name, number->value, kind == MLT_TRAINING_LOSS};
+  if (kind == MLT_TRAINING_LOSS)
     fields->has_loss = true;
-  if (kind == TRAINING_LOSS && number->count < 0)
+  if (kind == MLT_TRAINING_LOSS && number->count < 0)
     fields->has_exact_loss = true;
 }
 
@@ -197,7 +109,7 @@ static void accept_key(struct scan *scan) {
 static bool keep_loss_before_step(struct scan *scan) {
   struct mlt_str before = {scan->name.at,
                            (size_t)(scan->word.at - scan->name.at)};
-  if (!word_ends(before, "loss at "))
+  if (!mlt_word_ends(before, "loss at "))
     return false;
   before.len -= strlen(" at ");
   scan->name = before;
@@ -213,14 +125,14 @@ static void add_number(struct scan *scan, const struct number *number) {
   if (scan->name.len == 0) {
     /* PyTorch's examples print "Epoch: [3][10/500]". */
     if (follows_epoch && number->total > 0)
-      set_position(fields, number, 1);
+      set_position(fields, number, MLT_NAMES_BATCH);
     return;
   }
 
-  int priority = 0;
+  enum mlt_step_priority priority = MLT_NAMES_NO_STEP;
   if (number->count >= 0)
-    priority = step_priority_of(scan->name, scan->word);
-  if (priority) {
+    priority = mlt_step_priority_of(scan->name, scan->word);
+  if (priority != MLT_NAMES_NO_STEP) {
     accept_key(scan);
     set_position(fields, number, priority);
     if (keep_loss_before_step(scan))
@@ -409,7 +321,7 @@ static void read_parenthesis(struct scan *scan) {
   scan->is_name_complete = true;
 }
 
-static void read_mark(struct scan *scan) {
+static void read_punctuation(struct scan *scan) {
   char mark = *scan->at++;
   /* A web server logs queries such as "?step=3&loss=0.5". */
   if (mark == '&' && scan->at < scan->end && mlt_is_letter(*scan->at))
@@ -430,10 +342,10 @@ static void read_mark(struct scan *scan) {
     scan->is_name_complete = true;
     break;
   default:
-    if (mark != '-' || scan->at == scan->end || *scan->at != 'i')
-      drop_name(scan);
-    else
+    if (mark == '-' && scan->at < scan->end && *scan->at == 'i')
       scan->is_name_complete = true; /* the sign of -inf */
+    else
+      drop_name(scan);
   }
 }
 
@@ -463,7 +375,7 @@ __attribute__((flatten)) void mlt_fields_read(struct mlt_fields *fields,
     else if (c == '(')
       read_parenthesis(&scan);
     else
-      read_mark(&scan);
+      read_punctuation(&scan);
   }
   drop_name(&scan);
 }

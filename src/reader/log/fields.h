@@ -3,18 +3,19 @@
 #ifndef MLT_LOG_FIELDS_H
 #define MLT_LOG_FIELDS_H
 #include "reader/log/log.h"
+#include "reader/log/words.h"
 
 /* A larger count is no step. Sums and products of these cannot overflow. */
 #define MLT_LOG_MAX_COUNT INT64_C(2000000000)
 
 /* Where training stands. Each is -1 if it is not shown. */
-struct mlt_place {
+struct mlt_log_place {
   int64_t epoch, position, total;
 };
 
 struct mlt_fields {
-  struct mlt_place place;
-  int step_priority;   /* of the name that gave the position */
+  struct mlt_log_place place;
+  enum mlt_step_priority step_priority; /* of the name that gave the position */
   bool has_epoch;      /* also one such as 0.25, which is not in `place` */
   bool has_loss;       /* of training */
   bool has_exact_loss; /* one with decimals, which a setting seldom has */
@@ -29,21 +30,4 @@ void mlt_fields_init(struct mlt_fields *fields);
  * out unless `is_all_values`, since they belong to the line's prefix. */
 void mlt_fields_read(struct mlt_fields *fields, struct mlt_str text,
                      bool is_all_values);
-
-/* A quick test that spares most lines the reading. */
-bool mlt_fields_mention_loss(struct mlt_str text);
-
-/* Whether `word` is `lower`, or begins with it, in any letter case. */
-static inline bool mlt_word_starts(struct mlt_str word, const char *lower) {
-  size_t len = strlen(lower);
-  if (word.len < len)
-    return false;
-  for (size_t i = 0; i < len; i++)
-    if ((word.at[i] | 0x20) != (lower[i] | 0x20))
-      return false;
-  return true;
-}
-static inline bool mlt_word_is(struct mlt_str word, const char *lower) {
-  return word.len == strlen(lower) && mlt_word_starts(word, lower);
-}
 #endif

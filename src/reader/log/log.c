@@ -15,19 +15,20 @@ enum { OVERLAP_BYTES = 256 };
 
 struct findings {
   struct mlt_progress progress;
-  struct mlt_ending ending;
+  struct mlt_log_ending ending;
 };
 
 struct mlt_log_parser {
   struct findings findings;
-  /* The same with the unfinished line taken in, after a rest; or NULL. */
+  /* After mlt_log_rest, a copy that has read the unfinished line too; or NULL.
+   */
   struct findings *preview;
 
   /* The line that has not ended yet. */
   MLT_ARRAY(char) pending;
   uint64_t offset;  /* of its first byte */
-  size_t bars_len;  /* how much of its text a rest has already told as bars */
-  bool is_beheaded; /* its start is missing */
+  size_t bars_len;  /* how much of its text has already been told as bars */
+  bool lacks_start; /* we came to it in the middle */
 };
 
 struct mlt_log_parser *mlt_log_create(uint64_t offset, mlt_log_step_fn *on_step,
@@ -37,13 +38,13 @@ struct mlt_log_parser *mlt_log_create(uint64_t offset, mlt_log_step_fn *on_step,
     return NULL;
   mlt_progress_init(&parser->findings.progress, on_step, user);
   parser->offset = offset;
-  parser->is_beheaded = offset > 0;
+  parser->lacks_start = offset > 0;
   return parser;
 }
 
 static void drop_preview(struct mlt_log_parser *parser) {
   if (parser->preview)
-    mlt_ending_clear(&parser->preview->ending);
+    mlt_log_ending_clear(&parser->preview->ending);
   free(parser->preview);
   parser->preview = NULL;
 }
@@ -52,7 +53,7 @@ void mlt_log_free(struct mlt_log_parser *parser) {
   if (!parser)
     return;
   drop_preview(parser);
-  mlt_ending_clear(&parser->findings.ending);
+  mlt_log_ending_clear(&parser->findings.ending);
   free(parser->pending.at);
   free(parser);
 }
@@ -94,7 +95,7 @@ static struct mlt_str read_bars(struct mlt_log_parser *parser,
   struct mlt_fields fields;
   enum mlt_bar_kind kind;
   while (mlt_bar_take_tqdm(&rest, &fields, &kind)) {
-    bool is_whole = !parser->is_beheaded || parser->bars_len > 0;
+    bool is_whole = !parser->lacks_start || parser->bars_len > 0;
     if (is_whole)
       mlt_progress_add_bar(&findings->progress, &findings->ending.verdict,
                            parser->offset, &fields, kind);
@@ -110,7 +111,7 @@ static int read_text(const struct mlt_log_parser *parser,
     return 0;
   struct mlt_log_line line = {text, parser->offset};
   bool is_step = false;
-  if (!parser->is_beheaded) {
+  if (!parser->lacks_start) {
     /* Of a line that goes on, the last number may be cut short. */
     struct mlt_log_line whole = line;
     while (is_cut && whole.text.len && text.at[whole.text.len - 1] != ' ')
@@ -118,7 +119,7 @@ static int read_text(const struct mlt_log_parser *parser,
     is_step = mlt_progress_add_line(&findings->progress,
                                     &findings->ending.verdict, whole);
   }
-  return mlt_ending_add_line(&findings->ending, line, is_step);
+  return mlt_log_ending_add_line(&findings->ending, line, is_step);
 }
 
 static int read_line(struct mlt_log_parser *parser, struct mlt_str text,
@@ -130,10 +131,10 @@ static int read_line(struct mlt_log_parser *parser, struct mlt_str text,
 }
 
 static void begin_line(struct mlt_log_parser *parser, size_t skipped,
-                       bool is_beheaded) {
+                       bool lacks_start) {
   parser->offset += skipped;
   parser->bars_len = 0;
-  parser->is_beheaded = is_beheaded;
+  parser->lacks_start = lacks_start;
 }
 
 static struct mlt_str pending_text(const struct mlt_log_parser *parser) {
@@ -223,7 +224,7 @@ int mlt_log_rest(struct mlt_log_parser *parser) {
   parser->preview->progress = parser->findings.progress;
   parser->preview->progress.on_step = NULL;
   int status =
-      mlt_ending_copy(&parser->preview->ending, &parser->findings.ending);
+      mlt_log_ending_copy(&parser->preview->ending, &parser->findings.ending);
   if (status == 0)
     status = read_text(parser, parser->preview, text, false);
   if (status < 0)

@@ -1,9 +1,10 @@
 /* A push parser for what a job prints: its training steps, and why it ended.
  * It does no I/O. docs/logs.md lists what it recognises.
  *
- * However the bytes are split into feeds and rests, the same steps are told and
- * the final answer is the same. A parser at rest holds under 1 KiB, besides an
- * unfinished line and the traceback of the cause. */
+ * The same steps are told, and the final answer is the same, however the bytes
+ * are split among the calls to mlt_log_feed and wherever mlt_log_rest is
+ * called. After mlt_log_rest a parser holds under 1 KiB, besides an unfinished
+ * line and the traceback of the cause. */
 #ifndef MLT_READER_LOG_H
 #define MLT_READER_LOG_H
 #include "base/traceback.h"

@@ -76,7 +76,7 @@ static void tell(const struct sighting *seen, int64_t step, bool is_new) {
 /* Whether a bar of another length takes the place of the one that is followed.
  * If not, it is an evaluation or some other work within the training. */
 static bool replaces_bar(const struct mlt_progress *progress,
-                         struct mlt_place place, enum mlt_bar_kind kind) {
+                         struct mlt_log_place place, enum mlt_bar_kind kind) {
   const struct mlt_counter *bar = &progress->bar;
   if (kind != progress->bar_kind)
     return kind > progress->bar_kind;
@@ -92,7 +92,7 @@ static bool replaces_bar(const struct mlt_progress *progress,
   return kind != MLT_BAR_BARE && place.total > bar->place.total;
 }
 
-static void start_bar(struct mlt_progress *progress, struct mlt_place place,
+static void start_bar(struct mlt_progress *progress, struct mlt_log_place place,
                       enum mlt_bar_kind kind, bool has_ended) {
   bool goes_on = progress->bar_kind == MLT_BAR_WITH_LOSS && !has_ended;
   int64_t steps_before = mlt_counter_step(&progress->bar);
@@ -103,15 +103,16 @@ static void start_bar(struct mlt_progress *progress, struct mlt_place place,
   progress->bar_shows_loss = progress->bar_runs_with_lines = false;
   progress->bar_position_at_line = -1;
   /* After printed steps, a bar counts only if it agrees with them. */
-  progress->is_bar_outvoted =
+  progress->is_bar_overruled =
       progress->lines.has_begun &&
       mlt_counter_step(&progress->bar) != progress->step;
 }
 
 /* Returns false if the bar is not the one for training, or shows nothing new.
  */
-static bool follow_bar(struct mlt_progress *progress, struct mlt_place place,
-                       enum mlt_bar_kind kind, bool has_ended) {
+static bool follow_bar(struct mlt_progress *progress,
+                       struct mlt_log_place place, enum mlt_bar_kind kind,
+                       bool has_ended) {
   struct mlt_counter *bar = &progress->bar;
   bool has_epochs = bar->has_begun && bar->place.epoch >= 0;
   bool is_same = bar->has_begun && place.total == bar->place.total;
@@ -145,13 +146,13 @@ static void tell_bar(const struct sighting *seen, enum mlt_bar_kind kind) {
       progress->bar.place.position > progress->bar_position_at_line) {
     progress->bar_runs_with_lines = true;
     progress->bar_kind = MLT_BAR_WITH_LOSS;
-    progress->is_bar_outvoted = false;
+    progress->is_bar_overruled = false;
   }
   if (kind == MLT_BAR_WITH_LOSS) {
     progress->bar_shows_loss = true;
-    progress->is_bar_outvoted = false;
+    progress->is_bar_overruled = false;
   }
-  if (progress->is_bar_outvoted || progress->bar.place.position == 0)
+  if (progress->is_bar_overruled || progress->bar.place.position == 0)
     return;
   /* A line may have told a step just before the bar gets there. */
   int64_t step = mlt_counter_step(&progress->bar);
@@ -188,7 +189,7 @@ void mlt_progress_add_bar(struct mlt_progress *progress,
 static void add_keras_bar(const struct sighting *seen) {
   struct mlt_progress *progress = seen->progress;
   struct mlt_counter *bar = &progress->bar;
-  struct mlt_place place = seen->fields->place;
+  struct mlt_log_place place = seen->fields->place;
   place.epoch = progress->heading_epoch;
   if (place.epoch < 0)
     return;
@@ -217,7 +218,7 @@ static void add_epoch_heading(struct mlt_progress *progress,
 /* Numbers with no step, such as Hugging Face's rows, belong to the bar. */
 static void add_row(const struct sighting *seen) {
   struct mlt_progress *progress = seen->progress;
-  struct mlt_place other = progress->other_bar;
+  struct mlt_log_place other = progress->other_bar;
   bool is_bar_spent =
       progress->bar_kind == MLT_BAR_BARE || mlt_counter_is_full(&progress->bar);
   if (seen->fields->has_loss && is_bar_spent && other.position > 0 &&
@@ -226,7 +227,7 @@ static void add_row(const struct sighting *seen) {
     progress->other_bar.position = -1;
   }
   int64_t step = mlt_counter_step(&progress->bar);
-  if (step == 0 || progress->is_bar_outvoted)
+  if (step == 0 || progress->is_bar_overruled)
     return;
 
   if (seen->fields->has_loss)
@@ -250,13 +251,13 @@ static bool bar_agrees(struct mlt_progress *progress, int64_t step,
   if (progress->bar_runs_with_lines || step == bar_step)
     return true;
   /* A job that dies writes out its buffer, and its bar goes no further. */
-  return has_ended && !progress->is_bar_outvoted && !mlt_counter_is_full(bar);
+  return has_ended && !progress->is_bar_overruled && !mlt_counter_is_full(bar);
 }
 
 static void add_printed_step(const struct sighting *seen, int rank) {
   struct mlt_progress *progress = seen->progress;
   struct mlt_counter *lines = &progress->lines;
-  struct mlt_place place = seen->fields->place;
+  struct mlt_log_place place = seen->fields->place;
   if (place.epoch < 0)
     place.epoch = progress->heading_epoch;
   bool has_ended = mlt_verdict_stands(seen->verdict);
@@ -279,7 +280,7 @@ static void add_printed_step(const struct sighting *seen, int rank) {
     if (!progress->bar_shows_loss || step >= progress->step)
       tell(seen, step, step > progress->step);
   } else if (!progress->bar_shows_loss) {
-    progress->is_bar_outvoted = true;
+    progress->is_bar_overruled = true;
     tell(seen, step, step != progress->step);
   }
 }
@@ -287,13 +288,13 @@ static void add_printed_step(const struct sighting *seen, int rank) {
 /* A line such as "Epoch 3: loss 0.28" counts only if nothing finer does. */
 static void add_epoch_line(const struct sighting *seen, int rank) {
   struct mlt_progress *progress = seen->progress;
-  struct mlt_place *place = &seen->fields->place;
+  struct mlt_log_place *place = &seen->fields->place;
   if (progress->lines_show_steps)
     return;
   if (progress->bar_kind >= MLT_BAR_LABELLED) {
     add_row(seen);
   } else if (place->epoch >= 0) {
-    *place = (struct mlt_place){-1, place->epoch, -1};
+    *place = (struct mlt_log_place){-1, place->epoch, -1};
     progress->heading_epoch = -1;
     add_printed_step(seen, rank);
   }
@@ -328,7 +329,7 @@ bool mlt_progress_add_line(struct mlt_progress *progress,
                            struct mlt_log_line line) {
   struct mlt_str text = line.text;
   int rank = mlt_log_take_labels(&text);
-  if (!mlt_fields_mention_loss(text)) {
+  if (!mlt_log_mentions_loss(text)) {
     int64_t epoch = mlt_bar_epoch_heading(text);
     if (epoch >= 0)
       add_epoch_heading(progress, verdict, epoch);

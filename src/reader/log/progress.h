@@ -21,10 +21,10 @@ struct mlt_progress {
 
   struct mlt_counter bar; /* the one that is taken for training */
   enum mlt_bar_kind bar_kind;
-  bool bar_shows_loss;  /* itself, and not in rows beside it */
-  bool is_bar_outvoted; /* printed lines count differently */
+  bool bar_shows_loss;   /* itself, and not in rows beside it */
+  bool is_bar_overruled; /* printed lines count differently */
   /* A bar that was drawn after that one; its position is -1 if none. */
-  struct mlt_place other_bar;
+  struct mlt_log_place other_bar;
   bool is_on_bar_row; /* no line feed has come since the last bar */
 
   /* A bar counts the same work as the printed lines if it has gone on from

@@ -14,6 +14,7 @@ enum mlt_weight {
   MLT_WEIGHT_FULL,
 };
 
+/* A traceback or a line that suggests that the job has ended. */
 struct mlt_sign {
   enum mlt_weight weight;
   enum mlt_log_reason reason;
@@ -45,7 +46,9 @@ struct mlt_verdict {
     int64_t step_before;
     uint64_t printed_bytes_before;
     uint64_t moves;
-    bool went_back, was_launched, is_cleared;
+    bool went_back;    /* to a lower step */
+    bool was_launched; /* a launcher has started the job again */
+    bool is_cleared;   /* the job trains on, so the cause no longer stands */
   } since;
 };
 
