@@ -1,11 +1,14 @@
 #include "reader/checkpoint.h"
 
+#include "base/bytes.h"
+
 #include <math.h>
 
 enum {
   MAX_ENTRIES = 100000,
   MAX_DIRECTORIES = 4096,
   MAX_SHARDS = 4096,
+  ZIP_HEADER_BYTES = 30,
   ZIP_END_BYTES = 22
 };
 
@@ -163,6 +166,22 @@ int mlt_read_shard_index(struct mlt_reading *reading, struct mlt_str text,
     return mlt_refuse(reading, "its weight_map names no file, or over %d",
                       MAX_SHARDS);
   return 0;
+}
+
+bool mlt_head_has_any(struct mlt_str head, const char *const *words) {
+  for (; *words; words++)
+    if (memmem(head.at, head.len, *words, strlen(*words)))
+      return true;
+  return false;
+}
+
+struct mlt_str mlt_zip_after_header(struct mlt_str bytes) {
+  if (bytes.len < ZIP_HEADER_BYTES)
+    return mlt_str("");
+  size_t name_bytes = mlt_le16(bytes.at + 26),
+         extra_bytes = mlt_le16(bytes.at + 28);
+  return mlt_str_from(
+      bytes, MLT_MIN(ZIP_HEADER_BYTES + name_bytes + extra_bytes, bytes.len));
 }
 
 int mlt_checkpoint_check_zip(struct mlt_reading *reading,

@@ -32,6 +32,11 @@ typedef MLT_ARRAY(const char *) mlt_shard_names;
 int mlt_read_shard_index(struct mlt_reading *reading, struct mlt_str text,
                          mlt_shard_names *shards);
 
+/* True if any of the words is in a file's first bytes. Letter case matters. */
+bool mlt_head_has_any(struct mlt_str head, const char *const *words);
+
+/* What follows the header of the zip entry with which `bytes` begin. */
+struct mlt_str mlt_zip_after_header(struct mlt_str bytes);
 /* A zip file is whole once its end record is there. */
 int mlt_checkpoint_check_zip(struct mlt_reading *reading,
                              struct mlt_checkpoint_info *info);

@@ -7,7 +7,11 @@
 
 #define PREFIX "mltrain."
 #define SUFFIX ".json"
-#define CELL "samplers/[]"
+#define SAMPLER "samplers/[]"
+#define EXCEPTION_FRAME "exception/frames/[]"
+#define STACK_FRAME "stacks/[]/frames/[]"
+/* The job's writers may flush a little after its last snapshot. */
+#define LAST_POINTS_S 5.0
 enum { VERSION = 1, MAX_FRAMES = 1000 };
 
 typedef MLT_ARRAY(struct mlt_stack_frame) frame_list;
@@ -21,14 +25,14 @@ struct snapshot {
   enum mlt_outcome outcome;
   struct mlt_ending_cause cause;
   const char *exception;
-  frame_list raised, standing;
+  frame_list exception_frames, main_thread_frames;
 
-  MLT_ARRAY(struct mlt_sampler_reading) cells;
-  struct mlt_sampler_reading
-      cell; /* the one being read, with these three lists */
+  MLT_ARRAY(struct mlt_sampler_reading) samplers;
+  /* The one being read, and its three lists. */
+  struct mlt_sampler_reading sampler;
   MLT_ARRAY(struct mlt_label) labels;
   number_list limits, counts;
-  const char *flaw; /* of a cell that was left out */
+  const char *flaw; /* of a sampler that was left out */
 };
 
 static struct mlt_writer writer_in_name(struct mlt_str name) {
@@ -55,8 +59,9 @@ static enum mlt_match match(struct mlt_entry *entry) {
                     writer_in_name(entry->name).pid > 0);
 }
 
-/* `key` is what follows "frames/[]". A frame is [file, line, function, code].
- */
+enum { PATH, LINE, FUNCTION, CODE }; /* the elements of a frame */
+
+/* `key` is what follows "frames/[]". */
 static int visit_frame(struct mlt_arena *arena, frame_list *frames,
                        struct mlt_str key, const struct mlt_json_item *item) {
   if (key.len == 0 && item->type == MLT_JSON_ARRAY) {
@@ -66,16 +71,18 @@ static int visit_frame(struct mlt_arena *arena, frame_list *frames,
       return -ENOMEM;
     MLT_LAST(*frames) = (struct mlt_stack_frame){"", "", "", 0};
   }
-  if (!mlt_str_is(key, "/[]") || !frames->len || item->index > 3)
+  if (!mlt_str_is(key, "/[]") || !frames->len || item->index > CODE)
     return 0;
   struct mlt_stack_frame *frame = &MLT_LAST(*frames);
-  const char **texts[] = {&frame->file, NULL, &frame->function, &frame->code};
   int64_t line;
-  if (item->index == 1 && mlt_json_integer(item, &line))
+  if (item->index == LINE && mlt_json_integer(item, &line))
     frame->line = (int)MLT_MAX(0, MLT_MIN(line, INT32_MAX));
-  return item->index != 1 && item->type == MLT_JSON_STRING
-             ? mlt_keep_text(arena, item->text, texts[item->index])
-             : 0;
+  if (item->index == LINE || item->type != MLT_JSON_STRING)
+    return 0;
+  const char **texts[] = {[PATH] = &frame->file,
+                          [FUNCTION] = &frame->function,
+                          [CODE] = &frame->code};
+  return mlt_keep_text(arena, item->text, texts[item->index]);
 }
 
 static int by_key(const void *a, const void *b) {
@@ -85,9 +92,9 @@ static int by_key(const void *a, const void *b) {
 
 static const char *flaw_of(const struct snapshot *snapshot) {
   const number_list *limits = &snapshot->limits, *counts = &snapshot->counts;
-  if (!snapshot->cell.name)
+  if (!snapshot->sampler.name)
     return "no name";
-  if (!(snapshot->cell.num >= 0) || isinf(snapshot->cell.num))
+  if (!(snapshot->sampler.num >= 0) || isinf(snapshot->sampler.num))
     return "no num";
   if (!limits->len || limits->len != counts->len)
     return "bucket and bucket_limit of different lengths";
@@ -100,52 +107,57 @@ static const char *flaw_of(const struct snapshot *snapshot) {
   return NULL;
 }
 
-static int end_cell(struct snapshot *snapshot) {
+static int end_sampler(struct snapshot *snapshot) {
   const char *flaw = flaw_of(snapshot);
   if (flaw) {
     snapshot->flaw = flaw;
   } else {
-    if (MLT_APPEND(snapshot->reading->scratch, snapshot->cells) < 0)
+    if (MLT_APPEND(snapshot->reading->scratch, snapshot->samplers) < 0)
       return -ENOMEM;
     MLT_SORT(snapshot->labels, by_key);
-    struct mlt_sampler_reading *cell = &MLT_LAST(snapshot->cells);
-    *cell = snapshot->cell;
-    cell->labels = snapshot->labels.at;
-    cell->label_count = snapshot->labels.len;
-    cell->limits = snapshot->limits.at;
-    cell->counts = snapshot->counts.at;
-    cell->len = snapshot->limits.len;
+    struct mlt_sampler_reading *sampler = &MLT_LAST(snapshot->samplers);
+    *sampler = snapshot->sampler;
+    sampler->labels = snapshot->labels.at;
+    sampler->label_count = snapshot->labels.len;
+    sampler->limits = snapshot->limits.at;
+    sampler->counts = snapshot->counts.at;
+    sampler->len = snapshot->limits.len;
   }
-  snapshot->cell = (struct mlt_sampler_reading){0};
+  snapshot->sampler = (struct mlt_sampler_reading){0};
   snapshot->limits = snapshot->counts = (number_list){0};
   memset(&snapshot->labels, 0, sizeof snapshot->labels);
   return 0;
 }
 
-static int visit_cell(struct snapshot *snapshot, struct mlt_str key,
+static int add_number(struct mlt_arena *arena, number_list *list,
                       const struct mlt_json_item *item) {
+  if (MLT_APPEND(arena, *list) < 0)
+    return -ENOMEM;
+  MLT_LAST(*list) = mlt_json_number(item);
+  return 0;
+}
+
+static int visit_sampler(struct snapshot *snapshot, struct mlt_str key,
+                         const struct mlt_json_item *item) {
   struct mlt_arena *arena = snapshot->reading->scratch;
-  struct mlt_sampler_reading *cell = &snapshot->cell;
+  struct mlt_sampler_reading *sampler = &snapshot->sampler;
   const struct {
     const char *key;
     double *value;
-  } figures[] = {{"/num", &cell->num},
-                 {"/sum", &cell->sum},
-                 {"/sum_squares", &cell->sum_squares},
-                 {"/min", &cell->min},
-                 {"/max", &cell->max}};
+  } figures[] = {{"/num", &sampler->num},
+                 {"/sum", &sampler->sum},
+                 {"/sum_squares", &sampler->sum_squares},
+                 {"/min", &sampler->min},
+                 {"/max", &sampler->max}};
   if (key.len == 0)
-    return item->type == MLT_JSON_END ? end_cell(snapshot) : 0;
-  number_list *list = mlt_str_is(key, "/bucket/[]")         ? &snapshot->counts
-                      : mlt_str_is(key, "/bucket_limit/[]") ? &snapshot->limits
-                                                            : NULL;
-  if (list) {
-    if (MLT_APPEND(arena, *list) < 0)
-      return -ENOMEM;
-    MLT_LAST(*list) = mlt_json_number(item);
-  } else if (mlt_str_is(key, "/name") && item->type == MLT_JSON_STRING) {
-    return mlt_keep_text(arena, item->text, &cell->name);
-  } else if (mlt_str_starts(key, "/labels/") && item->type <= MLT_JSON_STRING) {
+    return item->type == MLT_JSON_END ? end_sampler(snapshot) : 0;
+  if (mlt_str_is(key, "/bucket/[]"))
+    return add_number(arena, &snapshot->counts, item);
+  if (mlt_str_is(key, "/bucket_limit/[]"))
+    return add_number(arena, &snapshot->limits, item);
+  if (mlt_str_is(key, "/name") && item->type == MLT_JSON_STRING)
+    return mlt_keep_text(arena, item->text, &sampler->name);
+  if (mlt_str_starts(key, "/labels/") && item->type <= MLT_JSON_STRING) {
     if (MLT_APPEND(arena, snapshot->labels) < 0 ||
         mlt_keep_text(arena, item->text, &MLT_LAST(snapshot->labels).value) < 0)
       return -ENOMEM;
@@ -176,20 +188,18 @@ static int take_state(struct snapshot *snapshot, struct mlt_str state) {
 }
 
 static int visit(void *context, const struct mlt_json_item *item) {
-  static const char raised[] = "exception/frames/[]";
-  static const char standing[] = "stacks/[]/frames/[]";
   struct snapshot *snapshot = context;
   struct mlt_arena *arena = snapshot->reading->scratch;
   struct mlt_str path = item->path;
   int64_t rank;
-  if (mlt_str_starts(path, CELL))
-    return visit_cell(snapshot, mlt_str_from(path, strlen(CELL)), item);
-  if (mlt_str_starts(path, raised))
-    return visit_frame(arena, &snapshot->raised,
-                       mlt_str_from(path, strlen(raised)), item);
-  if (mlt_str_starts(path, standing))
-    return visit_frame(arena, &snapshot->standing,
-                       mlt_str_from(path, strlen(standing)), item);
+  if (mlt_str_starts(path, SAMPLER))
+    return visit_sampler(snapshot, mlt_str_from(path, strlen(SAMPLER)), item);
+  if (mlt_str_starts(path, EXCEPTION_FRAME))
+    return visit_frame(arena, &snapshot->exception_frames,
+                       mlt_str_from(path, strlen(EXCEPTION_FRAME)), item);
+  if (mlt_str_starts(path, STACK_FRAME))
+    return visit_frame(arena, &snapshot->main_thread_frames,
+                       mlt_str_from(path, strlen(STACK_FRAME)), item);
   if (mlt_str_is(path, "stacks/[]") && item->index > 0)
     return MLT_JSON_SKIP; /* the main thread comes first */
   if (mlt_json_is(item, MLT_JSON_STRING, "exception/text"))
@@ -252,17 +262,19 @@ static int read_snapshot(struct mlt_reading *reading,
   if (isnan(snapshot.writer.since))
     snapshot.writer.since = snapshot.time;
   observer->writer(observer, &snapshot.writer);
-  /* The job's writers may flush a little after its last snapshot. */
-  observer->ending(observer, &(struct mlt_ending){snapshot.outcome, MLT_NO_STEP,
-                                                  snapshot.time + 5, 0});
+  struct mlt_ending ending = {.outcome = snapshot.outcome,
+                              .step = MLT_NO_STEP,
+                              .time = snapshot.time + LAST_POINTS_S};
+  observer->ending(observer, &ending);
   observer->cause(observer, &snapshot.cause);
-  for (size_t i = 0; i < snapshot.cells.len; i++)
-    observer->sampler(observer, &snapshot.cells.at[i]);
+  for (size_t i = 0; i < snapshot.samplers.len; i++)
+    observer->sampler(observer, &snapshot.samplers.at[i]);
   if (snapshot.exception)
-    status = observe_stack(&snapshot, MLT_CAUSE_EXCEPTION, &snapshot.raised,
-                           snapshot.exception);
-  else if (snapshot.standing.len)
-    status = observe_stack(&snapshot, MLT_CAUSE_STALL, &snapshot.standing, "");
+    status = observe_stack(&snapshot, MLT_CAUSE_EXCEPTION,
+                           &snapshot.exception_frames, snapshot.exception);
+  else if (snapshot.main_thread_frames.len)
+    status = observe_stack(&snapshot, MLT_CAUSE_STALL,
+                           &snapshot.main_thread_frames, "");
   if (status == 0 && snapshot.flaw)
     return mlt_refuse(reading, "a sampler has %s", snapshot.flaw);
   return status;

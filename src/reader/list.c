@@ -31,6 +31,13 @@ int mlt_keep_text(struct mlt_arena *arena, struct mlt_str text,
   return 0;
 }
 
+int mlt_by_str(const void *a, const void *b) {
+  const struct mlt_str *x = a, *y = b;
+  if (x->len != y->len)
+    return MLT_ORDER(x->len, y->len);
+  return memcmp(x->at, y->at, x->len);
+}
+
 int mlt_keep_metric(struct mlt_arena *arena, mlt_metrics *metrics,
                     struct mlt_str name, const struct mlt_json_item *item) {
   /* Ray writes a float32 NaN as this string. */

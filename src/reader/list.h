@@ -19,6 +19,9 @@ int mlt_list_append(struct mlt_arena *arena, void *pointer_to_array,
 int mlt_keep_text(struct mlt_arena *arena, struct mlt_str text,
                   const char **out);
 
+/* For qsort and bsearch on struct mlt_str. The shorter comes first. */
+int mlt_by_str(const void *a, const void *b);
+
 typedef MLT_ARRAY(struct mlt_metric) mlt_metrics;
 
 /* A visitor's whole answer to an item within a row of metrics: it keeps a

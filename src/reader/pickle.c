@@ -60,12 +60,18 @@ static bool memoise(struct mlt_pickle *pickle, uint64_t index) {
   return true;
 }
 
-/* Little-endian two's complement, of one to eight bytes. */
-static int64_t signed_number(struct mlt_str bytes) {
-  uint64_t number = bytes.at[bytes.len - 1] & 0x80 ? UINT64_MAX : 0;
+/* Little-endian, of up to eight bytes. */
+static uint64_t unsigned_number(struct mlt_str bytes) {
+  uint64_t number = 0;
   for (size_t i = bytes.len; i-- > 0;)
     number = number << 8 | (uint8_t)bytes.at[i];
-  return (int64_t)number;
+  return number;
+}
+
+/* Likewise two's complement, of one byte or more. */
+static int64_t signed_number(struct mlt_str bytes) {
+  uint64_t sign = UINT64_C(1) << (8 * bytes.len - 1);
+  return (int64_t)((unsigned_number(bytes) ^ sign) - sign);
 }
 
 bool mlt_pickle_next(struct mlt_pickle *pickle) {
@@ -82,15 +88,14 @@ bool mlt_pickle_next(struct mlt_pickle *pickle) {
     width = opcodes[token.opcode].width;
     if (action == UNKNOWN || !take(pickle, width, &bytes))
       return false;
-    number = 0;
-    for (size_t i = width; i-- > 0;)
-      number = number << 8 | (uint8_t)bytes.at[i];
+    number = unsigned_number(bytes);
     if (action == PUT && !memoise(pickle, width ? number : pickle->memo.len))
       return false;
   } while (action == IGNORE || action == PUT);
 
-  if ((action == STRING || action == BLOB) &&
-      !take(pickle, number, action == STRING ? &token.text : &bytes))
+  if (action == STRING && !take(pickle, number, &token.text))
+    return false;
+  if (action == BLOB && !take(pickle, number, &bytes))
     return false;
   if (action == GET && number < pickle->memo.len)
     token.text = pickle->memo.at[number];

@@ -45,9 +45,13 @@ static double from_16_bits(int32_t dtype, uint16_t bits) {
   if (dtype == BFLOAT16)
     return mlt_float_bits((uint32_t)bits << 16);
   int exponent = bits >> 10 & 0x1F, fraction = bits & 0x3FF;
-  double size = exponent == 0x1F ? (fraction ? NAN : INFINITY)
-                : exponent       ? ldexp(fraction + 0x400, exponent - 25)
-                                 : ldexp(fraction, -24);
+  double size;
+  if (exponent == 0x1F)
+    size = fraction ? NAN : INFINITY;
+  else if (exponent == 0) /* subnormal */
+    size = ldexp(fraction, -24);
+  else
+    size = ldexp(fraction + 0x400, exponent - 25);
   return bits & 0x8000 ? -size : size;
 }
 
@@ -83,20 +87,25 @@ double mlt_dtype_read(int32_t dtype, const void *element) {
 
 uint64_t mlt_tensor_count(const Mlt__Tensor *tensor) {
   size_t size = mlt_dtype_size(tensor->dtype);
-  uint64_t count = size > 0;
+  if (size == 0)
+    return 0;
+  uint64_t count = 1;
   for (size_t i = 0; tensor->shape && i < tensor->shape->n_dimensions; i++) {
     int64_t extent = tensor->shape->dimensions[i]->size;
     if (extent < 0 || __builtin_mul_overflow(count, (uint64_t)extent, &count))
       return 0;
   }
   size_t len = tensor->content.len;
-  return !size || (len && (len % size || len / size != count)) ? 0 : count;
+  bool has_wrong_length = len > 0 && (len % size != 0 || len / size != count);
+  return has_wrong_length ? 0 : count;
 }
 
 size_t mlt_tensor_stored(const Mlt__Tensor *tensor) {
   size_t size = mlt_dtype_size(tensor->dtype);
-  if (!size || tensor->content.len)
-    return size ? tensor->content.len / size : 0;
+  if (size == 0)
+    return 0;
+  if (tensor->content.len)
+    return tensor->content.len / size;
   switch (tensor->dtype) {
   case MLT_DTYPE_FLOAT:
     return tensor->n_floats;

@@ -21,8 +21,8 @@ static bool is_marker(const char *name) {
 }
 
 static const struct mlt_folder_kind *kind_of(const struct mlt_folder *folder) {
-  if (strstr(folder->name, ".orbax-checkpoint-tmp"))
-    return &mlt_folder_kinds[0];
+  if (strstr(folder->name, MLT_ORBAX_DRAFT))
+    return &mlt_folder_kinds[MLT_FOLDER_ORBAX];
   for (const struct mlt_folder_kind *kind = mlt_folder_kinds; kind->markers;
        kind++)
     for (const char *const *marker = kind->markers; *marker; marker++)
@@ -104,10 +104,11 @@ static bool is_among_checkpoints(const struct mlt_entry *entry) {
 
 static enum mlt_match match_folder(struct mlt_entry *entry) {
   struct mlt_str name = entry->name;
-  if (entry->type != MLT_DIRECTORY || !isdigit((uint8_t)name.at[name.len - 1]))
-    return mlt_yes_if(entry->type == MLT_DIRECTORY &&
-                      mlt_str_ends(name, ".orbax-checkpoint-tmp"));
-  if (strstr(name.at, ".orbax-checkpoint-tmp-"))
+  if (entry->type != MLT_DIRECTORY)
+    return MLT_MATCH_NO;
+  if (!isdigit((uint8_t)name.at[name.len - 1]))
+    return mlt_yes_if(mlt_str_ends(name, MLT_ORBAX_DRAFT));
+  if (strstr(name.at, MLT_ORBAX_DRAFT "-"))
     return MLT_MATCH_YES;
   if (!mlt_name_is_numbered_save(name.at) && !is_among_checkpoints(entry)) {
     /* Orbax's may be a bare number, as are the folders of many data sets. */
@@ -172,7 +173,7 @@ static bool is_in_draft(const struct mlt_entry *entry) {
   return mlt_str_starts(folder, ".") || mlt_str_ends(folder, ".tmp");
 }
 
-bool mlt_folder_has_part(const struct mlt_entry *entry) {
+bool mlt_is_part_of_folder(const struct mlt_entry *entry) {
   const char *name = entry->name.at;
   if (is_in_draft(entry))
     return true;
@@ -205,7 +206,7 @@ static enum mlt_match match_marker(struct mlt_entry *entry) {
     entry->why_left = "the Trainer's export, from which no job can resume";
     return MLT_MATCH_NO;
   }
-  if (is_in_draft(entry) || !mlt_folder_has_part(entry))
+  if (is_in_draft(entry) || !mlt_is_part_of_folder(entry))
     return MLT_MATCH_NO;
   entry->why_left = "part of a checkpoint";
   return mlt_yes_if(is_first_of_marker(entry));

@@ -9,14 +9,16 @@
 int mlt_folder_inspect(struct mlt_reading *reading,
                        struct mlt_checkpoint_info *info);
 /* True if the file is no checkpoint by itself, but a part of its folder's. */
-bool mlt_folder_has_part(const struct mlt_entry *entry);
+bool mlt_is_part_of_folder(const struct mlt_entry *entry);
 
-/* For the files of this folder. */
+/* The rest is private to reader/folder/. */
+
+/* In the name of a folder that Orbax is still writing. */
+#define MLT_ORBAX_DRAFT ".orbax-checkpoint-tmp"
 
 struct mlt_folder {
   struct mlt_reading *reading;
-  struct mlt_checkpoint_info
-      *info; /* its step and completeness are to be set */
+  struct mlt_checkpoint_info *info; /* to be given its step and completeness */
   const char *path, *name;
   MLT_ARRAY(struct mlt_listed_name) entries; /* sorted */
 };
@@ -30,6 +32,7 @@ struct mlt_folder_kind {
   int (*inspect)(struct mlt_folder *);
 };
 /* The first with a marker in the folder counts. A row of zeros ends them. */
+enum { MLT_FOLDER_ORBAX = 0 };
 extern const struct mlt_folder_kind mlt_folder_kinds[];
 
 /* contents.c */

@@ -6,7 +6,6 @@
 #include <fnmatch.h>
 #include <math.h>
 
-#define ORBAX_DRAFT ".orbax-checkpoint-tmp"
 #define MEGATRON_POINTER "latest_checkpointed_iteration.txt"
 enum { MAX_JSON_BYTES = 16 << 20, MAX_ORBAX_METRICS = 1024 };
 
@@ -57,7 +56,7 @@ static int walk_file(const struct mlt_folder *folder, const char *name,
 static int inspect_orbax(struct mlt_folder *folder) {
   struct mlt_checkpoint_info *info = folder->info;
   struct mlt_str name = mlt_str(folder->name);
-  const char *suffix = strstr(folder->name, ORBAX_DRAFT);
+  const char *suffix = strstr(folder->name, MLT_ORBAX_DRAFT);
   if (suffix)
     name.len = (size_t)(suffix - name.at);
   info->step = mlt_name_last_number(name);
@@ -204,7 +203,7 @@ static int inspect_one_model(struct mlt_folder *folder) {
 #define SHARD "-[0-9]*-of-[0-9]*"
 
 const struct mlt_folder_kind mlt_folder_kinds[] = {
-    {MARKERS("_CHECKPOINT_METADATA"), true, inspect_orbax},
+    [MLT_FOLDER_ORBAX] = {MARKERS("_CHECKPOINT_METADATA"), true, inspect_orbax},
     {MARKERS("random_states_*.pkl", "optimizer.bin"), false,
      inspect_accelerate},
     {MARKERS("__*.distcp"), false, inspect_distributed},

@@ -209,7 +209,7 @@ static int describe(const struct state *state,
   return 0;
 }
 
-static void notice(void *context, const char *name) {
+static void note_trainer_file(void *context, const char *name) {
   struct mlt_checkpoint_info *info = context;
   if (!strcmp(name, "training_args.bin") || !strcmp(name, STATE_FILE))
     info->is_doubtful = false;
@@ -221,16 +221,18 @@ static int load_state(struct mlt_reading *reading,
   struct mlt_str text;
   int status = mlt_reading_load(reading, STATE_FILE,
                                 reading->max_document_bytes + 1, true, &text);
-  if (status < 0 || text.len <= reading->max_document_bytes)
-    return status < 0 ? status : parse(reading, text, state);
+  if (status < 0)
+    return status;
+  if (text.len <= reading->max_document_bytes)
+    return parse(reading, text, state);
   if (mlt_str_ends(mlt_str_trim(text), "\n}"))
     info->completeness = MLT_COMPLETE;
   return mlt_refuse(reading, "longer than MaxDocumentBytes");
 }
 
 /* Scripts give this name to what accelerate or save_pretrained writes. The
- * Trainer's own save begins in the same way, so only a rest tells them apart.
- */
+ * Trainer's own save begins in the same way, so it counts only once it has
+ * stopped changing. */
 static int inspect_other(struct mlt_reading *reading,
                          struct mlt_checkpoint_info *info) {
   int status = mlt_folder_inspect(reading, info);
@@ -255,10 +257,11 @@ static int inspect_with(struct mlt_reading *reading, struct state *state) {
 
   info.step = step_in(mlt_str(reading->name));
   info.is_doubtful = true; /* other trainers use this name, and no state file */
-  int measured = mlt_checkpoint_measure(reading, &info, notice, &info);
+  int measured =
+      mlt_checkpoint_measure(reading, &info, note_trainer_file, &info);
+  if (measured == 0 && info.is_doubtful)
+    measured = inspect_other(reading, &info);
   if (measured < 0)
-    return measured;
-  if (info.is_doubtful && (measured = inspect_other(reading, &info)) < 0)
     return measured;
   if (status == 0)
     status = describe(state, &info);

@@ -27,11 +27,9 @@ static bool with_ending(char out[PATH_MAX], const char *shard,
  * which may not reach the disk until the file is closed. */
 static enum mlt_match match_hdf5(struct mlt_entry *entry) {
   struct mlt_str head = mlt_entry_long_head(entry, ROOT_GROUP_BYTES);
-  for (const char *const *word =
-           MLT_WORDS("model_weights", "layer_names", "keras_version");
-       *word; word++)
-    if (memmem(head.at, head.len, *word, strlen(*word)))
-      return MLT_MATCH_YES;
+  if (mlt_head_has_any(
+          head, MLT_WORDS("model_weights", "layer_names", "keras_version")))
+    return MLT_MATCH_YES;
   bool is_likely =
       mlt_name_has_any(entry->name.at, MLT_WORDS("ckpt", "checkpoint", "model",
                                                  "weights", "epoch", "best"));
@@ -59,6 +57,27 @@ static enum mlt_match match(struct mlt_entry *entry) {
   return entry->type == MLT_REGULAR ? match_hdf5(entry) : MLT_MATCH_NO;
 }
 
+/* The letters before `digits` in `name`, whatever separators lie between. */
+static struct mlt_str word_before(const char *name, const char *digits) {
+  const char *end = digits;
+  while (end > name && strchr("-_.= ", end[-1]))
+    end--;
+  const char *start = end;
+  while (start > name && isalpha((uint8_t)start[-1]))
+    start--;
+  return (struct mlt_str){start, (size_t)(end - start)};
+}
+
+/* For a first number that no word names: model_03, model_12 and model_3-0.52
+ * look like epochs, but model_3 and model_12.5 do not. */
+static bool looks_like_epoch(const char *digits, int64_t number,
+                             struct mlt_str after) {
+  bool is_decimal = after.at[0] == '.' && isdigit((uint8_t)after.at[1]);
+  bool has_score = strchr("-_", after.at[0]) && after.len > 3 &&
+                   isdigit((uint8_t)after.at[1]) && after.at[2] == '.';
+  return !is_decimal && (digits[0] == '0' || number >= 10 || has_score);
+}
+
 /* The number that {epoch} put in the name, or 0 unless the name makes that
  * plain: the 50 of resnet50 and the 2 of fold_2 are no epochs. */
 static int64_t epoch_in(const char *name) {
@@ -66,25 +85,16 @@ static int64_t epoch_in(const char *name) {
   static const char *const neutral_words[] = {
       "", "model", "ckpt", "checkpoint", "cp", "weights", "best", NULL};
   int64_t likely = 0;
-  for (const char *at = name; *(at += strcspn(at, "0123456789"));) {
-    const char *end = at, *start;
-    while (end > name && strchr("-_.= ", end[-1]))
-      end--;
-    for (start = end; start > name && isalpha((uint8_t)start[-1]);)
-      start--;
-    struct mlt_str word = {start, (size_t)(end - start)}, rest = mlt_str(at);
-    int64_t number = mlt_str_digits(&rest);
-    bool is_decimal = rest.at[0] == '.' && isdigit((uint8_t)rest.at[1]);
-    bool is_first = strcspn(name, "0123456789") == (size_t)(at - name);
-    bool has_score = strchr("-_", rest.at[0]) && rest.len > 3 &&
-                     isdigit((uint8_t)rest.at[1]) && rest.at[2] == '.';
+  const char *first = strpbrk(name, "0123456789");
+  for (const char *digits = first; digits;) {
+    struct mlt_str word = word_before(name, digits), after = mlt_str(digits);
+    int64_t number = mlt_str_digits(&after);
     if (number > 0 && mlt_name_is_any(word, epoch_words))
       return number;
-    if (number > 0 && is_first && !is_decimal &&
-        mlt_name_is_any(word, neutral_words) &&
-        (at[0] == '0' || number >= 10 || has_score))
+    if (number > 0 && digits == first && mlt_name_is_any(word, neutral_words) &&
+        looks_like_epoch(digits, number, after))
       likely = number;
-    at = rest.at;
+    digits = strpbrk(after.at, "0123456789");
   }
   return likely;
 }
@@ -93,10 +103,11 @@ static int64_t epoch_in(const char *name) {
 static bool is_whole_hdf5(struct mlt_str head, uint64_t size) {
   if (head.len < SUPERBLOCK_BYTES || !mlt_str_starts(head, "\x89HDF"))
     return false;
+  char version = head.at[8];
   size_t end_at = 28;
-  if (head.at[8] == 0)
+  if (version == 0)
     end_at = 40;
-  else if (head.at[8] == 1)
+  else if (version == 1)
     end_at = 44;
   return mlt_le64(head.at + end_at) == size;
 }

@@ -1,11 +1,10 @@
 /* Lightning checkpoints: an uncompressed zip that begins with a pickle, or a
  * directory of shards. */
 #include "reader/checkpoint.h"
-#include "base/bytes.h"
 #include "reader/pickle.h"
 #include "reader/pytorch/weights.h"
 
-enum { ZIP_HEADER_BYTES = 30, MAX_PICKLE_BYTES = 1 << 20 };
+enum { MAX_PICKLE_BYTES = 1 << 20 };
 
 static enum mlt_match match(struct mlt_entry *entry) {
   return mlt_yes_if(entry->type != MLT_SYMLINK &&
@@ -16,8 +15,10 @@ static int64_t step_in(const char *name) {
   for (const char *at = name; (at = strstr(at, "step=")); at++) {
     struct mlt_str rest = mlt_str(at + strlen("step="));
     int64_t step = mlt_str_digits(&rest);
-    if (step >= 0 && (at == name || at[-1] == '-' || at[-1] == '_') &&
-        !(rest.at[0] == '.' && rest.at[1] >= '1' && rest.at[1] <= '9'))
+    bool begins_word = at == name || at[-1] == '-' || at[-1] == '_';
+    bool has_fraction =
+        rest.at[0] == '.' && rest.at[1] >= '1' && rest.at[1] <= '9';
+    if (step >= 0 && begins_word && !has_fraction)
       return step;
   }
   return MLT_NO_STEP;
@@ -33,18 +34,14 @@ static void set_step(struct mlt_checkpoint_info *info, int64_t step) {
 
 static int read_pickle(struct mlt_reading *reading, struct mlt_str head,
                        struct mlt_checkpoint_info *info) {
-  if (head.len < ZIP_HEADER_BYTES)
-    return 0;
-  size_t start = (size_t)ZIP_HEADER_BYTES + mlt_le16(head.at + 26) +
-                 mlt_le16(head.at + 28);
   struct mlt_pickle pickle = {.arena = reading->scratch,
-                              .rest =
-                                  mlt_str_from(head, MLT_MIN(start, head.len))};
+                              .rest = mlt_zip_after_header(head)};
   int64_t step = MLT_NO_STEP, batches = MLT_NO_STEP;
   struct mlt_str best = {0};
   bool is_lightning = false;
   while (mlt_pickle_next(&pickle)) {
-    is_lightning |= mlt_str_is(pickle.token.text, "pytorch-lightning_version");
+    if (mlt_str_is(pickle.token.text, "pytorch-lightning_version"))
+      is_lightning = true;
     if (step < 0 && mlt_pickle_is(&pickle, "global_step", MLT_PICKLE_INTEGER))
       step = pickle.token.integer;
     if (mlt_pickle_is(&pickle, "_batches_that_stepped", MLT_PICKLE_INTEGER))
@@ -62,9 +59,10 @@ static int read_pickle(struct mlt_reading *reading, struct mlt_str head,
   /* With several optimizers, global_step outruns the step that is logged. */
   if (is_lightning && batches > 0 && step > batches + 1)
     info->row_step = batches - 1;
-  if (!best.len)
-    info->best.metric = NULL;
-  return best.len ? mlt_keep_text(reading->scratch, best, &info->best.name) : 0;
+  if (best.len)
+    return mlt_keep_text(reading->scratch, best, &info->best.name);
+  info->best.metric = NULL;
+  return 0;
 }
 
 /* It is a file of torch.save, which plain PyTorch loops name like this too. */
@@ -92,9 +90,10 @@ static int inspect_file(struct mlt_reading *reading,
   if (mlt_str_starts(head, "\x80")) /* a bare pickle, from before PyTorch 1.6 */
     info->completeness = MLT_COMPLETE_IF_QUIET;
   info->is_doubtful = !mlt_str_starts(head, "PK");
-  if (is_complete)
-    status = read_pickle(reading, head, info);
-  return is_complete && status == 0 ? check_as_torch(reading, info) : status;
+  if (!is_complete)
+    return 0;
+  status = read_pickle(reading, head, info);
+  return status < 0 ? status : check_as_torch(reading, info);
 }
 
 static int inspect(struct mlt_reading *reading,
@@ -103,11 +102,13 @@ static int inspect(struct mlt_reading *reading,
   struct mlt_checkpoint_info info = mlt_checkpoint_here(reading);
   set_step(&info, step_in(reading->name));
   info.is_alias = mlt_str_starts(mlt_str(reading->name), "last");
-  if (reading->file_stat->type == MLT_DIRECTORY)
+  int status;
+  if (reading->file_stat->type == MLT_DIRECTORY) {
     info.completeness = MLT_COMPLETE_IF_QUIET;
-  int status = reading->file_stat->type == MLT_DIRECTORY
-                   ? mlt_checkpoint_measure(reading, &info, NULL, NULL)
-                   : inspect_file(reading, &info);
+    status = mlt_checkpoint_measure(reading, &info, NULL, NULL);
+  } else {
+    status = inspect_file(reading, &info);
+  }
   if (status == 0)
     reading->observer->checkpoints(reading->observer, &info, 1);
   return status;

@@ -10,7 +10,6 @@ enum {
   BARE_PICKLE_BYTES = 1 << 20,
   TAIL_BYTES = 1024,
   /* The fixed parts of a zip's records. */
-  HEADER_BYTES = 30,
   ENTRY_BYTES = 46,
   END_BYTES = 22,
   LOCATOR_BYTES = 20,
@@ -26,15 +25,6 @@ struct archive {
   size_t storages;
   bool has_end, has_pickle, is_pickle_readable;
 };
-
-/* What follows the zip header at the start of `bytes`. */
-static struct mlt_str after_header(struct mlt_str bytes) {
-  if (bytes.len < HEADER_BYTES)
-    return mlt_str("");
-  size_t start =
-      (size_t)HEADER_BYTES + mlt_le16(bytes.at + 26) + mlt_le16(bytes.at + 28);
-  return mlt_str_from(bytes, MLT_MIN(start, bytes.len));
-}
 
 /* Before PyTorch 1.6 there was no zip. Three short pickles came first: a magic
  * number, a version, and the sizes of C's types. */
@@ -53,7 +43,7 @@ enum mlt_torch_head mlt_torch_judge_head(struct mlt_str head) {
   if (head.len < 4 || mlt_le32(head.at) == 0)
     return MLT_TORCH_CUT;
   if (mlt_str_starts(head, "PK"))
-    pickle.rest = after_header(head);
+    pickle.rest = mlt_zip_after_header(head);
   else if (mlt_str_starts(head, "\x80"))
     pickle.rest = bare_pickle(head);
   else
@@ -147,7 +137,7 @@ static int check_pickle(struct archive *archive, struct mlt_weights *weights) {
   size_t len = MLT_MIN(archive->pickle_bytes, (uint32_t)MAX_PICKLE_BYTES);
   int status = read_at(archive, archive->pickle_at, len + TAIL_BYTES, &bytes);
   if (status == 0)
-    status = mlt_saved_object_scan(after_header(bytes), &object);
+    status = mlt_saved_object_scan(mlt_zip_after_header(bytes), &object);
   if (status < 0)
     return status;
   weights->shows_no_weights = !object.has_weights;

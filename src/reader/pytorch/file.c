@@ -25,7 +25,7 @@ static bool has_torch_ending(const struct mlt_entry *entry) {
 
 static enum mlt_match match_torch(struct mlt_entry *entry) {
   if (entry->type != MLT_REGULAR || !has_torch_ending(entry) ||
-      mlt_folder_has_part(entry))
+      mlt_is_part_of_folder(entry))
     return MLT_MATCH_NO;
   struct mlt_str head = mlt_entry_head(entry);
   enum mlt_torch_head kind = mlt_torch_judge_head(head);
@@ -46,18 +46,15 @@ static enum mlt_match match_torch(struct mlt_entry *entry) {
 static enum mlt_match match_safetensors(struct mlt_entry *entry) {
   if (entry->type != MLT_REGULAR ||
       !mlt_name_ends_in_any(entry->name, MLT_WORDS(".safetensors")) ||
-      mlt_folder_has_part(entry))
+      mlt_is_part_of_folder(entry))
     return MLT_MATCH_NO;
   if (is_named_like_checkpoint(entry->name.at))
     return MLT_MATCH_YES;
   struct mlt_str head = mlt_entry_head(entry);
   if (head.len == 0)
     return MLT_MATCH_LATER;
-  for (const char *const *word = MLT_WORDS("weight\"", "kernel\"", "step\"");
-       *word; word++)
-    if (memmem(head.at, head.len, *word, strlen(*word)))
-      return MLT_MATCH_YES;
-  return MLT_MATCH_NO;
+  return mlt_yes_if(
+      mlt_head_has_any(head, MLT_WORDS("weight\"", "kernel\"", "step\"")));
 }
 
 static void observe(struct mlt_reading *reading,

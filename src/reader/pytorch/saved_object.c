@@ -141,15 +141,8 @@ static int apply(struct machine *machine,
   return 0;
 }
 
-static int by_key(const void *a, const void *b) {
-  const struct mlt_str *x = a, *y = b;
-  if (x->len != y->len)
-    return MLT_ORDER(x->len, y->len);
-  return memcmp(x->at, y->at, x->len);
-}
-
 static size_t count_storages(struct machine *machine) {
-  MLT_SORT(machine->storage_keys, by_key);
+  MLT_SORT(machine->storage_keys, mlt_by_str);
   const struct mlt_str *keys = machine->storage_keys.at;
   size_t count = 0;
   for (size_t i = 0; i < machine->storage_keys.len; i++)

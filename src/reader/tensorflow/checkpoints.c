@@ -5,6 +5,7 @@
 
 enum { MAX_ENTRIES = 1000000 };
 
+/* One checkpoint, whose files all begin with its path. */
 struct prefix {
   struct mlt_checkpoint_info info;
   bool is_absolute, has_index, has_meta, is_one_file;
@@ -15,26 +16,26 @@ struct state {
   struct mlt_reading *reading;
   MLT_ARRAY(struct prefix) prefixes;
   size_t timestamps;
-  bool has_bad_line, has_projector;
+  bool has_bad_line, has_projector, numbers_skip;
 };
 
 static enum mlt_match match(struct mlt_entry *entry) {
   return mlt_maybe_if(mlt_entry_is_file_named(entry, "checkpoint"));
 }
 
+/* Takes what follows a backslash: up to three octal digits, or one letter. */
 static char unescape(struct mlt_str *rest) {
   static const char letters[] = "abfnrtv", codes[] = "\a\b\f\n\r\t\v";
   unsigned code = 0;
-  size_t len = 0;
-  for (; len < MLT_MIN(rest->len, (size_t)3) && rest->at[len] >= '0' &&
-         rest->at[len] <= '7';
-       len++)
-    code = code * 8 + (unsigned)(rest->at[len] - '0');
+  size_t len = 0, max_len = MLT_MIN(rest->len, (size_t)3);
+  while (len < max_len && rest->at[len] >= '0' && rest->at[len] <= '7')
+    code = code * 8 + (unsigned)(rest->at[len++] - '0');
   if (len == 0) {
     const char *letter = memchr(letters, rest->at[0], strlen(letters));
     code = (uint8_t)(letter ? codes[letter - letters] : rest->at[0]);
+    len = 1;
   }
-  *rest = mlt_str_from(*rest, MLT_MAX(len, (size_t)1));
+  *rest = mlt_str_from(*rest, len);
   return (char)code;
 }
 
@@ -133,11 +134,16 @@ static int add_file(void *context, const char *name, enum mlt_file_type type) {
   prefix->info.bytes += file_stat.size;
   if (prefix->info.lookup != MLT_LOOKUP_TIME)
     prefix->info.time = fmax(prefix->info.time, file_stat.modified);
-  prefix->has_index |= is_index;
-  prefix->has_meta |= is_meta;
-  prefix->is_one_file |= !has_suffix;
-  prefix->shards += is_shard;
-  prefix->shards_due = MLT_MAX(prefix->shards_due, is_shard ? shards_due : 0);
+  if (is_index) {
+    prefix->has_index = true;
+  } else if (is_meta) {
+    prefix->has_meta = true;
+  } else if (is_shard) {
+    prefix->shards++;
+    prefix->shards_due = MLT_MAX(prefix->shards_due, shards_due);
+  } else {
+    prefix->is_one_file = true;
+  }
   return 0;
 }
 
@@ -149,7 +155,7 @@ static int64_t number_of(const struct prefix *prefix) {
 }
 
 /* The number in a name is a step, or a count of saves, which rises by one. */
-static bool numbers_leap(const struct state *state) {
+static bool numbers_skip(const struct state *state) {
   for (size_t i = 1; i < state->prefixes.len; i++) {
     int64_t before = number_of(&state->prefixes.at[i - 1]);
     int64_t after = number_of(&state->prefixes.at[i]);
@@ -169,13 +175,31 @@ static bool is_embedding_dump(const struct state *state,
           mlt_name_has_any(name.at, MLT_WORDS("embedding", "projector")));
 }
 
+static struct mlt_checkpoint_info checkpoint_of(const struct state *state,
+                                                const struct prefix *prefix) {
+  struct mlt_checkpoint_info info = prefix->info;
+  bool has_all_shards = prefix->shards && prefix->shards >= prefix->shards_due;
+  if (prefix->is_one_file || (prefix->has_index && has_all_shards))
+    info.completeness = MLT_COMPLETE;
+  /* TensorFlow 1's Saver numbers by step, and writes no times. Checkpoint.save
+   * writes none either, and counts saves, but it lists one relative path. */
+  bool is_by_saver =
+      !state->timestamps &&
+      (state->prefixes.len > 1 || prefix->has_meta || prefix->is_absolute);
+  if (state->numbers_skip || is_by_saver)
+    info.lookup = MLT_LOOKUP_STEP;
+  if (info.lookup != MLT_LOOKUP_NONE)
+    info.step = info.row_step = number_of(prefix);
+  return info;
+}
+
 static int read_state(struct mlt_reading *reading,
                       const struct mlt_record *record) {
   struct state state = {.reading = reading};
   int status = parse(&state, mlt_text_without_bom(record->data));
   if (status < 0)
     return status;
-  bool leaps = numbers_leap(&state);
+  state.numbers_skip = numbers_skip(&state);
   for (size_t i = 0; i < state.timestamps; i++)
     state.prefixes.at[i].info.lookup = MLT_LOOKUP_TIME;
   MLT_SORT(state.prefixes, by_path);
@@ -186,30 +210,18 @@ static int read_state(struct mlt_reading *reading,
       mlt_root_list(reading->root, directory, MAX_ENTRIES, add_file, &state);
   struct mlt_checkpoint_info *checkpoints = mlt_arena_zeroed(
       reading->scratch, state.prefixes.len, sizeof *checkpoints);
-  if (listed < 0 || !checkpoints)
-    return listed < 0 ? (int)listed : -ENOMEM;
+  if (listed < 0)
+    return (int)listed;
+  if (!checkpoints)
+    return -ENOMEM;
 
   size_t count = 0;
   for (size_t i = 0; i < state.prefixes.len; i++) {
     const struct prefix *prefix = &state.prefixes.at[i];
-    if (!prefix->has_index && !prefix->shards && !prefix->is_one_file)
-      continue; /* pruned */
-    if (is_embedding_dump(&state, prefix))
-      continue;
-    struct mlt_checkpoint_info *info = &checkpoints[count++];
-    *info = prefix->info;
-    if (prefix->is_one_file || (prefix->has_index && prefix->shards &&
-                                prefix->shards >= prefix->shards_due))
-      info->completeness = MLT_COMPLETE;
-    /* TensorFlow 1's Saver numbers by step, and writes no times. Nor does
-     * Checkpoint.save, which counts, but it lists one relative path. */
-    bool by_saver =
-        !state.timestamps &&
-        (state.prefixes.len > 1 || prefix->has_meta || prefix->is_absolute);
-    if (leaps || by_saver)
-      info->lookup = MLT_LOOKUP_STEP;
-    if (info->lookup != MLT_LOOKUP_NONE)
-      info->step = info->row_step = number_of(prefix);
+    bool is_pruned =
+        !prefix->has_index && !prefix->shards && !prefix->is_one_file;
+    if (!is_pruned && !is_embedding_dump(&state, prefix))
+      checkpoints[count++] = checkpoint_of(&state, prefix);
   }
   reading->observer->checkpoints(reading->observer, checkpoints, count);
   return state.has_bad_line ? -EBADMSG : 0;

@@ -84,7 +84,9 @@ static int set_stack(struct mlt_reading *reading, struct mlt_debug_record *fact,
                   : 0;
 }
 
-/* Returns 1 for a kind of record that we have no use for. */
+enum { UNUSED_RECORD = 1 };
+
+/* Returns 0, -ENOMEM, or UNUSED_RECORD for a kind that we have no use for. */
 static int convert(struct mlt_reading *reading, const Mlt__DebugEvent *event,
                    struct mlt_debug_record *fact) {
   switch (event->what_case) {
@@ -102,7 +104,7 @@ static int convert(struct mlt_reading *reading, const Mlt__DebugEvent *event,
                      event->source->n_lines);
   case MLT__DEBUG_EVENT__WHAT_FRAME:
     if (!event->frame->place)
-      return 1;
+      return UNUSED_RECORD;
     fact->type = MLT_DEBUG_FRAME;
     fact->id = mlt_str_of(event->frame->id);
     fact->name = mlt_str_of(event->frame->place->function);
@@ -140,7 +142,7 @@ static int convert(struct mlt_reading *reading, const Mlt__DebugEvent *event,
     add_health(event->trace->tensor, event->trace->mode, &fact->health);
     return 0;
   default:
-    return 1;
+    return UNUSED_RECORD;
   }
 }
 
@@ -159,7 +161,7 @@ static int read_record(struct mlt_reading *reading,
                                   .time = event->wall_time};
   int status = convert(reading, event, &fact);
   if (status != 0)
-    return MLT_MIN(status, 0);
+    return status == UNUSED_RECORD ? 0 : status;
   reading->observer->record(reading->observer, record->position, fact.time);
   reading->observer->debug(reading->observer, &fact);
   return 0;

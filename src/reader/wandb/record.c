@@ -140,17 +140,11 @@ static int read_item(struct row *row, struct mlt_str item) {
   return mlt_json_walk(json, false, visit, row, row->reading->why);
 }
 
-static int by_name(const void *a, const void *b) {
-  const struct mlt_str *x = a, *y = b;
-  if (x->len != y->len)
-    return MLT_ORDER(x->len, y->len);
-  return memcmp(x->at, y->at, x->len);
-}
-
 static bool is_part_of_media(const struct row *row, const char *name) {
   for (const char *at = name; row->media.len && (at = strchr(at, '/')); at++) {
     struct mlt_str object = {name, (size_t)(at - name)};
-    if (bsearch(&object, row->media.at, row->media.len, sizeof object, by_name))
+    if (bsearch(&object, row->media.at, row->media.len, sizeof object,
+                mlt_by_str))
       return true;
   }
   return false;
@@ -177,7 +171,7 @@ static int read_history(struct mlt_reading *reading, struct mlt_str history,
   if (history.len || step == MLT_NO_STEP)
     return mlt_refuse(reading, "a row is malformed");
 
-  MLT_SORT(row.media, by_name);
+  MLT_SORT(row.media, mlt_by_str);
   reading->observer->record(reading->observer, position, row.time);
   for (size_t i = 0; i < row.metrics.len; i++)
     if (!is_part_of_media(&row, row.metrics.at[i].name))
