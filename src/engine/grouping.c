@@ -56,6 +56,9 @@ static void on_dir_listed(void *self, struct mlt_dir *dir, bool was_emptied) {
 }
 
 static void on_dir_leaving(void *self, struct mlt_dir *dir) {
+  const struct mlt_engine *engine = self;
+  if (dir->is_log && engine->tree.root_error && !engine->is_closing)
+    mlt_remember_claim(self, dir);
   if (dir->state && dir->state->slot_here)
     mlt_slot_dissolve(self, dir->state->slot_here);
   mlt_slot_leave(self, dir);

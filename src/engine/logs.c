@@ -57,27 +57,91 @@ static size_t count_outside_logs(const struct mlt_job_slot *slot) {
   return count;
 }
 
-static void claim_output(struct mlt_engine *engine,
-                         const struct mlt_job_slot *slot,
-                         const struct mlt_process_output *output,
-                         size_t *room) {
-  struct mlt_dir *log = find_in_tree(engine, output->path);
+/* One log of a job's processes. */
+struct output {
+  const char *path; /* absolute */
+  uint64_t identity;
+  uint32_t owner;
+};
+
+static void claim_output(struct mlt_engine *engine, struct mlt_job_slot *slot,
+                         struct output output) {
+  struct mlt_dir *log = find_in_tree(engine, output.path);
   if (!log)
-    log = mlt_tree_outside_log(&engine->tree, output->path);
-  if (!log && *room && engine->context.config->follow_output) {
-    --*room;
-    log = mlt_tree_add_outside_log(
-        &engine->tree, output->path,
-        mlt_file_identity(output->device, output->inode), output->owner);
+    log = mlt_tree_outside_log(&engine->tree, output.path);
+  if (!log && engine->context.config->follow_output &&
+      count_outside_logs(slot) + slot->new_outside_logs < MAX_OUTSIDE_LOGS) {
+    slot->new_outside_logs++;
+    log = mlt_tree_add_outside_log(&engine->tree, output.path, output.identity,
+                                   output.owner);
   }
   if (!log)
     return;
   claim(engine, log, slot);
   /* A relaunch may have made a new file under the same name. */
   if (log->is_outside && is_claimed_by(log, slot)) {
-    log->file_stat.identity = mlt_file_identity(output->device, output->inode);
-    log->file_stat.owner = output->owner;
+    log->file_stat.identity = output.identity;
+    log->file_stat.owner = output.owner;
   }
+}
+
+static void claim_outputs(struct mlt_engine *engine, struct mlt_job_slot *slot,
+                          const struct mlt_launch_facts *launch) {
+  for (size_t i = 0; i < launch->output_count; i++) {
+    const struct mlt_process_output *output = &launch->outputs[i];
+    uint64_t identity = mlt_file_identity(output->device, output->inode);
+    claim_output(engine, slot,
+                 (struct output){output->path, identity, output->owner});
+  }
+}
+
+static bool has_file_of_owner(struct mlt_engine *engine,
+                              const struct mlt_job_slot *slot, uint32_t owner) {
+  for (size_t i = 0; i < slot->files.len; i++) {
+    const struct mlt_file *file = slot->files.at[i]->file;
+    struct mlt_file_stat file_stat;
+    if (!file->dir->is_outside &&
+        mlt_file_look(&engine->tree, file, &file_stat) == 0 &&
+        file_stat.owner == owner)
+      return true;
+  }
+  return false;
+}
+
+static void claim_restored_log(struct mlt_engine *engine,
+                               struct mlt_job_slot *slot,
+                               const struct mlt_saved_log *log) {
+  if (log->path[0] != '/') {
+    struct mlt_dir *dir = mlt_tree_find(&engine->tree, log->path);
+    if (dir && dir->is_log)
+      claim(engine, dir, slot);
+    return;
+  }
+  /* No process vouches for it any more, so the job's own files must: the
+   * directory may hold another user's job by now. */
+  if (has_file_of_owner(engine, slot, log->owner))
+    claim_output(engine, slot,
+                 (struct output){log->path, log->identity, log->owner});
+}
+
+void mlt_claim_restored_logs(struct mlt_engine *engine) {
+  mlt_saved_logs *logs = &engine->restored_logs;
+  if (!mlt_config_reads_logs(engine->context.config))
+    return;
+  size_t left = 0;
+  for (size_t i = 0; i < logs->len; i++) {
+    struct mlt_saved_log *log = &logs->at[i];
+    const struct mlt_dir *dir = mlt_tree_find(&engine->tree, log->job);
+    struct mlt_job_slot *slot =
+        dir && dir->state ? dir->state->slot_here : NULL;
+    if (!slot) {
+      logs->at[left++] = *log;
+      continue;
+    }
+    claim_restored_log(engine, slot, log);
+    mlt_saved_log_clear(log);
+  }
+  logs->len = left;
 }
 
 /* A live job, by its Slurm job's id. */
@@ -112,6 +176,20 @@ static void add_slurm_job(struct slurm_job **jobs,
   HASH_ADD_KEYPTR(hh, *jobs, id, strlen(id), job);
   if (!MLT_ADDED(job))
     free(job);
+}
+
+static bool has_live_writer(const struct mlt_job_slot *slot) {
+  return may_claim(slot) && slot->summary->writer.life == MLT_WRITER_ALIVE;
+}
+
+static void claim_slurm_logs(struct mlt_engine *engine) {
+  struct slurm_job *jobs = NULL;
+  MLT_EACH_SLOT (slot, engine)
+    if (has_live_writer(slot))
+      add_slurm_job(&jobs, slot);
+  if (jobs)
+    claim_by_name(engine, engine->tree.top, jobs);
+  MLT_CLEAR(jobs, free);
 }
 
 /* A log above a job's directory is only likely to be that job's. If it shows
@@ -149,27 +227,22 @@ static void release_claims(struct mlt_engine *engine,
 void mlt_claim_logs(struct mlt_engine *engine) {
   if (!mlt_config_reads_logs(engine->context.config))
     return;
-  struct slurm_job *slurm_jobs = NULL;
   bool has_new_ids = engine->needs_grouping;
   MLT_EACH_SLOT (slot, engine) {
     if (slot->phase == MLT_SLOT_RETIRED ||
         (slot->summary && mlt_job_is_outlived_by_logs(slot->job)))
       release_claims(engine, slot);
-    if (!may_claim(slot) || slot->summary->writer.life != MLT_WRITER_ALIVE)
+    slot->new_outside_logs = 0;
+    if (!has_live_writer(slot))
       continue;
     const struct mlt_process_answer *answer = mlt_job_processes(slot->job);
-    size_t room =
-        MAX_OUTSIDE_LOGS - MLT_MIN(count_outside_logs(slot), MAX_OUTSIDE_LOGS);
-    for (size_t i = 0; i < answer->launch->output_count; i++)
-      claim_output(engine, slot, &answer->launch->outputs[i], &room);
-    add_slurm_job(&slurm_jobs, slot);
+    claim_outputs(engine, slot, answer->launch);
     if (slot->claimed_launch != answer->launch->number)
       has_new_ids = true;
     slot->claimed_launch = answer->launch->number;
   }
-  if (slurm_jobs && has_new_ids)
-    claim_by_name(engine, engine->tree.top, slurm_jobs);
-  MLT_CLEAR(slurm_jobs, free);
+  if (has_new_ids)
+    claim_slurm_logs(engine);
   MLT_EACH_SLOT (slot, engine)
     release_likely_logs(engine, slot);
 }

@@ -32,6 +32,7 @@ void mlt_engine_free(struct mlt_engine *engine) {
   mlt_jobs_clear(&engine->jobs);
   MLT_CLEAR(engine->absent_files, free);
   MLT_CLEAR(engine->restored_jobs, free);
+  mlt_saved_logs_clear(&engine->restored_logs);
   free(engine);
 }
 
@@ -82,6 +83,10 @@ void mlt_engine_scan(struct mlt_engine *engine, struct mlt_time now) {
     if (!engine->jobs.root)
       find_absolute_root(engine);
     mlt_claim_logs(engine);
+    if (engine->needs_grouping && engine->restored_logs.len) {
+      mlt_group(engine);
+      mlt_claim_restored_logs(engine);
+    }
     if (engine->needs_grouping)
       mlt_group(engine);
     mlt_drop_outside_logs(engine);

@@ -93,7 +93,8 @@ struct mlt_job_slot {
   struct mlt_known_process known_process;
   struct mlt_process_watch *search; /* for its writer, while it is not loaded */
   bool wants_search;
-  uint32_t claimed_launch; /* whose logs have been looked for */
+  uint8_t new_outside_logs; /* in this scan, and so not yet members */
+  uint32_t claimed_launch;  /* whose logs have been looked for */
 
   /* With LocalOnly. */
   uint64_t host; /* a hash of the one that its files name */
@@ -106,6 +107,7 @@ struct mlt_absent_file {
   UT_hash_handle hh;
   uint64_t key;
   struct mlt_position checked, delivered;
+  uint64_t told_size;
   double since; /* monotonic */
 };
 
@@ -147,6 +149,8 @@ struct mlt_engine {
 
   struct mlt_absent_file *absent_files;
   struct mlt_restored_job *restored_jobs;
+  mlt_saved_logs restored_logs; /* whose jobs have yet to be found */
+  double restored_logs_since;   /* on the watch clock */
 };
 
 #define MLT_EACH_SLOT(slot, engine)                                            \
@@ -171,6 +175,8 @@ void mlt_move_alerts(struct mlt_alert_set *to, struct mlt_alert_set *from);
 void mlt_remember_alerts(struct mlt_engine *engine, struct mlt_job_slot *slot);
 /* True if the last collectd left something unfinished about this job. */
 bool mlt_recall_alerts(struct mlt_engine *engine, struct mlt_job_slot *slot);
+/* For a log that leaves the tree because the whole root has vanished. */
+void mlt_remember_claim(struct mlt_engine *engine, const struct mlt_dir *dir);
 void mlt_forget_expired(struct mlt_engine *engine);
 
 /* cursors.c */
@@ -233,6 +239,9 @@ bool mlt_slot_names_live_writer(const struct mlt_engine *engine,
 /* logs.c */
 /* In each scan, before the grouping. */
 void mlt_claim_logs(struct mlt_engine *engine);
+/* After the grouping, which is then due again: gives the jobs that it found the
+ * logs that they had before. */
+void mlt_claim_restored_logs(struct mlt_engine *engine);
 /* The directory of its job, which may be the log itself; or NULL. */
 struct mlt_dir *mlt_owner_of_log(const struct mlt_engine *engine,
                                  struct mlt_dir *log);

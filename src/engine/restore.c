@@ -1,6 +1,6 @@
 /* What the engine remembers of things that it does not hold just now: the
- * positions of absent files, and the alerts of jobs that it has yet to find.
- * The saved state comes in and goes out through here. */
+ * positions of absent files, and the alerts and logs of jobs that it has yet to
+ * find. The saved state comes in and goes out through here. */
 #include "engine/private.h"
 #include "output/names.h"
 
@@ -30,43 +30,34 @@ static struct mlt_absent_file *absent_file(struct mlt_engine *engine,
   return NULL;
 }
 
+/* The ending that the last collectd told stands until we have told one. */
+static uint64_t told_size_of(const struct mlt_stream *stream) {
+  const struct mlt_newness *newness = &stream->newness;
+  return newness->told_size ? newness->told_size : newness->saved_told_size;
+}
+
 void mlt_remember_positions(struct mlt_engine *engine,
                             const struct mlt_stream *stream) {
   if (engine->is_closing ||
-      (!stream->newness.checked.identity && !stream->delivered.identity))
+      (!stream->newness.checked.identity && !stream->delivered.identity &&
+       !told_size_of(stream)))
     return;
   struct mlt_absent_file *file = absent_file(engine, stream->key);
   if (!file)
     return;
   file->checked = stream->newness.checked;
   file->delivered = stream->delivered;
-}
-
-/* The state file knows the end that a log has told as another file's position.
- */
-static uint64_t told_key(const struct mlt_stream *stream) {
-  return mlt_hash_text(stream->key, "/told");
-}
-
-static void recall_told(struct mlt_engine *engine, struct mlt_stream *stream) {
-  uint64_t key = told_key(stream);
-  struct mlt_absent_file *file;
-  HASH_FIND(hh, engine->absent_files, &key, sizeof key, file);
-  if (!file)
-    return;
-  stream->newness.saved_told_size = file->checked.record;
-  HASH_DEL(engine->absent_files, file);
-  free(file);
+  file->told_size = told_size_of(stream);
 }
 
 void mlt_recall_positions(struct mlt_engine *engine,
                           struct mlt_stream *stream) {
-  recall_told(engine, stream);
   struct mlt_absent_file *file;
   HASH_FIND(hh, engine->absent_files, &stream->key, sizeof stream->key, file);
   if (!file)
     return;
   stream->newness.checked = file->checked;
+  stream->newness.saved_told_size = file->told_size;
   stream->delivered = file->delivered;
   HASH_DEL(engine->absent_files, file);
   free(file);
@@ -128,6 +119,25 @@ bool mlt_recall_alerts(struct mlt_engine *engine, struct mlt_job_slot *slot) {
   return true;
 }
 
+/* Adds the log if a job has claimed it. False if memory ran out. */
+static bool save_claim(const struct mlt_dir *dir, mlt_saved_logs *logs) {
+  if (!dir->state || !dir->state->claimed_by)
+    return true;
+  struct mlt_saved_log log = {.job = dir->state->claimed_by,
+                              .path = (char *)dir->path};
+  if (dir->is_outside) {
+    log.identity = dir->file_stat.identity;
+    log.owner = dir->file_stat.owner;
+  }
+  return mlt_saved_logs_add(logs, &log);
+}
+
+void mlt_remember_claim(struct mlt_engine *engine, const struct mlt_dir *dir) {
+  engine->restored_logs_since = engine->watch_clock;
+  if (!save_claim(dir, &engine->restored_logs))
+    mlt_lacks_memory(&engine->context, dir->path);
+}
+
 void mlt_forget_expired(struct mlt_engine *engine) {
   const struct mlt_context *context = &engine->context;
   /* Nothing is known to be gone while we cannot look. */
@@ -142,6 +152,9 @@ void mlt_forget_expired(struct mlt_engine *engine) {
     HASH_DEL(engine->restored_jobs, job);
     free(job);
   }
+  if (engine->watch_clock - engine->restored_logs_since >
+      context->config->patience_s)
+    mlt_saved_logs_clear(&engine->restored_logs);
   double looking_since = fmax(engine->started, engine->visible_since);
   struct mlt_absent_file *file, *next_file;
   HASH_ITER (hh, engine->absent_files, file, next_file) {
@@ -166,6 +179,11 @@ static bool restore_positions(struct mlt_engine *engine,
     if (file)
       file->checked = saved->checked.at[i].position;
   }
+  for (size_t i = 0; i < saved->told.len; i++) {
+    struct mlt_absent_file *file = absent_file(engine, saved->told.at[i].file);
+    if (file)
+      file->told_size = saved->told.at[i].told_size;
+  }
   return !engine->context.has_logged_memory;
 }
 
@@ -181,12 +199,22 @@ static bool restore_processes(struct mlt_engine *engine,
   return true;
 }
 
+static bool add_logs(mlt_saved_logs *to, const mlt_saved_logs *from) {
+  for (size_t i = 0; i < from->len; i++) {
+    const struct mlt_saved_log *log = &from->at[i];
+    if (log->job && log->path && !mlt_saved_logs_add(to, log))
+      return false;
+  }
+  return true;
+}
+
 bool mlt_engine_restore(struct mlt_engine *engine,
                         const struct mlt_saved_state *saved, bool own) {
   if (own && saved->time > 0)
     engine->checked_time = saved->time;
   if (own &&
-      !(restore_positions(engine, saved) && restore_processes(engine, saved)))
+      !(restore_positions(engine, saved) && restore_processes(engine, saved) &&
+        add_logs(&engine->restored_logs, &saved->logs)))
     return false;
   for (size_t i = 0; i < saved->open.len; i++) {
     const struct mlt_open_alert *open = &saved->open.at[i];
@@ -210,16 +238,20 @@ static bool save_position(mlt_saved_positions *list, uint64_t key,
          MLT_PUSH(*list, (struct mlt_saved_position){key, *position});
 }
 
+static bool save_told(struct mlt_saved_state *saved, uint64_t key,
+                      uint64_t told_size) {
+  return !told_size ||
+         MLT_PUSH(saved->told, (struct mlt_saved_ending){key, told_size});
+}
+
 /* How far the alerts have seen matters only for a job that may be going on. */
 static bool save_stream(const struct mlt_stream *stream, bool is_retired,
                         struct mlt_saved_state *saved) {
-  struct mlt_position told = {.identity =
-                                  !is_retired && stream->newness.told_size,
-                              .record = stream->newness.told_size};
-  return save_position(&saved->checked, told_key(stream), &told) &&
-         save_position(&saved->delivered, stream->key, &stream->delivered) &&
-         (is_retired || save_position(&saved->checked, stream->key,
-                                      &stream->newness.checked));
+  if (!save_position(&saved->delivered, stream->key, &stream->delivered))
+    return false;
+  return is_retired || (save_position(&saved->checked, stream->key,
+                                      &stream->newness.checked) &&
+                        save_told(saved, stream->key, told_size_of(stream)));
 }
 
 static bool save_tree(const struct mlt_dir *dir,
@@ -227,6 +259,8 @@ static bool save_tree(const struct mlt_dir *dir,
   const struct mlt_dir_state *state = dir->state;
   bool is_retired =
       state && state->slot && state->slot->phase == MLT_SLOT_RETIRED;
+  if (dir->is_log && !save_claim(dir, &saved->logs))
+    return false;
   if (state && state->history &&
       !save_stream(state->history, is_retired, saved))
     return false;
@@ -257,7 +291,11 @@ bool mlt_engine_save(const struct mlt_engine *engine,
       return false;
   MLT_EACH (file, engine->absent_files)
     if (!save_position(&saved->delivered, file->key, &file->delivered) ||
-        !save_position(&saved->checked, file->key, &file->checked))
+        !save_position(&saved->checked, file->key, &file->checked) ||
+        !save_told(saved, file->key, file->told_size))
       return false;
-  return !engine->tree.top || save_tree(engine->tree.top, saved);
+  const struct mlt_tree *tree = &engine->tree;
+  return add_logs(&saved->logs, &engine->restored_logs) &&
+         (!tree->top || save_tree(tree->top, saved)) &&
+         (!tree->outside || save_tree(tree->outside, saved));
 }

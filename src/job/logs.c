@@ -26,8 +26,9 @@ bool mlt_job_is_outlived_by_logs(const struct mlt_job *job) {
 /* Another user's log may lie in the job's directory, or be linked into it. */
 static bool is_jobs_own(const struct mlt_input *log) {
   const struct mlt_job *job = log->run->job;
-  if (job->answer.launch->number &&
-      job->answer.launch->writer.uid == log->owner)
+  const struct mlt_launch_facts *launch = job->answer.launch;
+  /* A process known only from the state file has no start and no uid. */
+  if (launch->started > 0 && launch->writer.uid == log->owner)
     return true;
   bool has_other_files = false;
   MLT_EACH_INPUT (input, job) {

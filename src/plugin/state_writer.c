@@ -55,7 +55,8 @@ static bool is_same_but_for_time(const struct mlt_saved_state *a,
                                  const struct mlt_saved_state *b) {
   return IS_SAME(a->delivered, b->delivered) &&
          IS_SAME(a->checked, b->checked) && IS_SAME(a->open, b->open) &&
-         IS_SAME(a->processes, b->processes) &&
+         IS_SAME(a->processes, b->processes) && IS_SAME(a->told, b->told) &&
+         mlt_saved_logs_equal(&a->logs, &b->logs) &&
          IS_SAME(a->acknowledged, b->acknowledged);
 }
 

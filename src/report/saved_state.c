@@ -24,7 +24,43 @@ bool mlt_saved_state_add_job(struct mlt_saved_state *saved, const char *job,
          (!process->pid || MLT_PUSH(saved->processes, writer));
 }
 
+bool mlt_saved_logs_add(mlt_saved_logs *logs, const struct mlt_saved_log *log) {
+  struct mlt_saved_log copy = *log;
+  copy.job = mlt_str_dup(mlt_str(log->job));
+  copy.path = mlt_str_dup(mlt_str(log->path));
+  if (copy.job && copy.path && MLT_PUSH(*logs, copy))
+    return true;
+  mlt_saved_log_clear(&copy);
+  return false;
+}
+
+bool mlt_saved_logs_equal(const mlt_saved_logs *a, const mlt_saved_logs *b) {
+  if (a->len != b->len)
+    return false;
+  for (size_t i = 0; i < a->len; i++) {
+    const struct mlt_saved_log *x = &a->at[i], *y = &b->at[i];
+    if (x->identity != y->identity || x->owner != y->owner ||
+        strcmp(x->job, y->job) != 0 || strcmp(x->path, y->path) != 0)
+      return false;
+  }
+  return true;
+}
+
+void mlt_saved_log_clear(struct mlt_saved_log *log) {
+  free(log->job);
+  free(log->path);
+}
+
+void mlt_saved_logs_clear(mlt_saved_logs *logs) {
+  for (size_t i = 0; i < logs->len; i++)
+    mlt_saved_log_clear(&logs->at[i]);
+  free(logs->at);
+  *logs = (mlt_saved_logs){0};
+}
+
 void mlt_saved_state_clear(struct mlt_saved_state *saved) {
+  mlt_saved_logs_clear(&saved->logs);
+  free(saved->told.at);
   free(saved->delivered.at);
   free(saved->checked.at);
   free(saved->open.at);

@@ -32,6 +32,30 @@ static int take_name(const struct mlt_json_item *item, char *out, size_t size) {
   return strspn(out, safe) == item->text.len ? 0 : -EINVAL;
 }
 
+/* Undoes print_path. */
+static int take_path(const struct mlt_json_item *item, char **out) {
+  char path[PATH_MAX];
+  size_t len = 0;
+  for (struct mlt_str rest = item->text; rest.len; len++) {
+    bool is_escape = rest.at[0] == '%';
+    if (len == sizeof path - 1 || (is_escape && rest.len < 3))
+      return -EINVAL;
+    path[len] = rest.at[0];
+    if (is_escape) {
+      char digits[] = {rest.at[1], rest.at[2], 0};
+      if (strspn(digits, "0123456789ABCDEF") != 2)
+        return -EINVAL;
+      path[len] = (char)strtoul(digits, NULL, 16);
+    }
+    if (!path[len])
+      return -EINVAL;
+    rest = mlt_str_from(rest, is_escape ? 3 : 1);
+  }
+  free(*out);
+  *out = mlt_str_dup((struct mlt_str){path, len});
+  return *out ? 0 : -ENOMEM;
+}
+
 static double finite_or_zero(double time) { return isfinite(time) ? time : 0; }
 
 static int take_position(struct mlt_saved_position *position,
@@ -81,6 +105,30 @@ static int take_process(struct mlt_saved_process *saved, struct mlt_str key,
   return 0;
 }
 
+static int take_log(struct mlt_saved_log *log, struct mlt_str key,
+                    const struct mlt_json_item *item) {
+  if (mlt_str_is(key, "job"))
+    return take_path(item, &log->job);
+  if (mlt_str_is(key, "path"))
+    return take_path(item, &log->path);
+  if (mlt_str_is(key, "identity"))
+    return take_hex(item, &log->identity);
+  int64_t owner;
+  if (mlt_str_is(key, "owner") && mlt_json_integer(item, &owner))
+    log->owner = (uint32_t)owner;
+  return 0;
+}
+
+static int take_ending(struct mlt_saved_ending *ending, struct mlt_str key,
+                       const struct mlt_json_item *item) {
+  if (mlt_str_is(key, "file"))
+    return take_hex(item, &ending->file);
+  int64_t position;
+  if (mlt_str_is(key, "position") && mlt_json_integer(item, &position))
+    ending->told_size = (uint64_t)position;
+  return 0;
+}
+
 static int take_in_state(struct mlt_saved_state *saved, struct mlt_str path,
                          const struct mlt_json_item *item) {
   bool pushed = true;
@@ -98,6 +146,12 @@ static int take_in_state(struct mlt_saved_state *saved, struct mlt_str path,
   if (mlt_str_starts(path, "processes/[]/") && saved->processes.len)
     return take_process(&saved->processes.at[saved->processes.len - 1],
                         mlt_str_base(path), item);
+  if (mlt_str_starts(path, "logs/[]/") && saved->logs.len)
+    return take_log(&saved->logs.at[saved->logs.len - 1], mlt_str_base(path),
+                    item);
+  if (mlt_str_starts(path, "told/[]/") && saved->told.len)
+    return take_ending(&saved->told.at[saved->told.len - 1], mlt_str_base(path),
+                       item);
   if (mlt_str_is(path, "time")) {
     saved->time = finite_or_zero(mlt_json_number(item));
   } else if (mlt_str_is(path, "marks/[]")) {
@@ -108,6 +162,10 @@ static int take_in_state(struct mlt_saved_state *saved, struct mlt_str path,
     pushed = MLT_PUSH(saved->open, (struct mlt_open_alert){0});
   } else if (mlt_str_is(path, "processes/[]")) {
     pushed = MLT_PUSH(saved->processes, (struct mlt_saved_process){0});
+  } else if (mlt_str_is(path, "logs/[]")) {
+    pushed = MLT_PUSH(saved->logs, (struct mlt_saved_log){0});
+  } else if (mlt_str_is(path, "told/[]")) {
+    pushed = MLT_PUSH(saved->told, (struct mlt_saved_ending){0});
   } else if (mlt_str_is(path, "acknowledged/[]")) {
     uint64_t id;
     if (take_hex(item, &id) < 0)
@@ -180,7 +238,31 @@ static void print_positions(FILE *out, const mlt_saved_positions *positions) {
   }
 }
 
-/* Every string is a safe name, so none needs escaping. */
+/* A path need not be UTF-8, as JSON must be. So it is escaped as in a URL. */
+static void print_path(FILE *out, const char *path) {
+  for (; path && *path; path++) {
+    unsigned char byte = (unsigned char)*path;
+    if (byte > ' ' && byte <= '~' && !strchr("\"%\\", byte))
+      fputc(byte, out);
+    else
+      fprintf(out, "%%%02X", byte);
+  }
+}
+
+static void print_logs(FILE *out, const mlt_saved_logs *logs) {
+  for (size_t i = 0; i < logs->len; i++) {
+    const struct mlt_saved_log *log = &logs->at[i];
+    fprintf(out, "%s\n   {\"job\": \"", i ? "," : "");
+    print_path(out, log->job);
+    fputs("\", \"path\": \"", out);
+    print_path(out, log->path);
+    fprintf(out,
+            "\", \"identity\": \"%016" PRIx64 "\", \"owner\": %" PRIu32 "}",
+            log->identity, log->owner);
+  }
+}
+
+/* Every name is safe, so none needs escaping. */
 static void print_state(FILE *out, const struct mlt_saved_state *saved) {
   fprintf(out, "\n {\"scope\": \"%s\", \"time\": %.3f,\n  \"marks\": [",
           saved->scope, saved->time);
@@ -204,6 +286,13 @@ static void print_state(FILE *out, const struct mlt_saved_state *saved) {
             i ? "," : "", saved->processes.at[i].job, process->pid,
             process->start_ticks, process->boot_id);
   }
+  fputs("],\n  \"logs\": [", out);
+  print_logs(out, &saved->logs);
+  fputs("],\n  \"told\": [", out);
+  for (size_t i = 0; i < saved->told.len; i++)
+    fprintf(out,
+            "%s\n   {\"file\": \"%016" PRIx64 "\", \"position\": %" PRIu64 "}",
+            i ? "," : "", saved->told.at[i].file, saved->told.at[i].told_size);
   fputs("],\n  \"acknowledged\": [", out);
   for (size_t i = 0; i < saved->acknowledged.len; i++)
     fprintf(out, "%s\n   \"%016" PRIx64 "\"", i ? "," : "",
@@ -223,7 +312,8 @@ void mlt_state_print(FILE *out, const mlt_saved_states *states) {
 int mlt_state_replace(const char *path, struct mlt_str text,
                       const _Atomic double *sync_deadline) {
   struct mlt_draft draft;
-  int status = mlt_draft_open(&draft, path, 0666);
+  /* It names files that will be opened, so only we may write it. */
+  int status = mlt_draft_open(&draft, path, 0640);
   if (status < 0)
     return status;
   if (fwrite(text.at, 1, text.len, draft.out) != text.len)

@@ -21,12 +21,19 @@ struct mlt_dir *mlt_log_create_node(struct mlt_tree *tree,
   return log;
 }
 
+static int compare_path(const void *path, const void *log) {
+  return strcmp(path, (*(struct mlt_dir *const *)log)->path);
+}
+
 struct mlt_dir *mlt_tree_outside_log(const struct mlt_tree *tree,
                                      const char *path) {
-  for (size_t i = 0; tree->outside && i < tree->outside->children.len; i++)
-    if (strcmp(tree->outside->children.at[i]->path, path) == 0)
-      return tree->outside->children.at[i];
-  return NULL;
+  const struct mlt_dir *outside = tree->outside;
+  if (!outside || !outside->children.len)
+    return NULL;
+  struct mlt_dir **found =
+      bsearch(path, outside->children.at, outside->children.len, sizeof(void *),
+              compare_path);
+  return found ? *found : NULL;
 }
 
 struct mlt_dir *mlt_tree_add_outside_log(struct mlt_tree *tree,
@@ -42,14 +49,20 @@ struct mlt_dir *mlt_tree_add_outside_log(struct mlt_tree *tree,
     return NULL;
   log->is_outside = true;
   log->file_stat = (struct mlt_file_stat){.identity = identity, .owner = owner};
-  tree->outside->children.at[tree->outside->children.len++] = log;
+  struct mlt_dir **logs = tree->outside->children.at;
+  size_t i = tree->outside->children.len++;
+  for (; i > 0 && compare_path(path, &logs[i - 1]) < 0; i--)
+    logs[i] = logs[i - 1];
+  logs[i] = log;
   return log;
 }
 
 void mlt_tree_remove_outside_log(struct mlt_tree *tree, size_t index) {
   struct mlt_dir *outside = tree->outside;
   mlt_dir_free(tree, outside->children.at[index]);
-  outside->children.at[index] = outside->children.at[--outside->children.len];
+  outside->children.len--;
+  for (size_t i = index; i < outside->children.len; i++)
+    outside->children.at[i] = outside->children.at[i + 1];
 }
 
 int mlt_file_open(struct mlt_tree *tree, const struct mlt_file *file,

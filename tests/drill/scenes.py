@@ -416,6 +416,17 @@ def raises_into_log(stage, output):
         raise Miss(f"the gRPC server got {frame}")
 
 
+@incident("Raises while collectd is down, with its output outside the root", BOTH)
+def raises_during_restart(stage):
+    stage.watch()
+    job = stage.train(output=stage.outside / "output.txt")
+    stage.collectd.stop()
+    job.order("raise")
+    job.wait()
+    stage.collectd.start()
+    stage.expect("FAILURE", "failed", RAISES, "ValueError")
+
+
 @incident("Only prints, and hangs", BOTH)
 def prints_and_hangs(stage):
     stage.watch(SHORT_STALL)

@@ -291,3 +291,60 @@ def test_a_restart_does_not_repeat_a_crash_under_the_logs_name(watching, cleanup
     daemon.start()
     daemon.wait_polls(15)
     assert [alert.run for alert in daemon.alerts("failed")] == ["job"]
+
+
+def stop_while_training(watching, cleanup, runs, output, stop="stop"):
+    """Returns the stopped daemon, and the process of the job that it watched."""
+    daemon = watching()
+    append(runs / "logs/b.out", "")
+    process = Python(cleanup, output)
+    start_training(daemon, runs / "job", process)
+    state = daemon.directory / "mltrain.state"
+    wait_for(lambda: state.exists() and output.name in state.read_text(), "the saved log")
+    getattr(daemon, stop)()
+    return daemon, process
+
+
+@pytest.mark.parametrize("stop", ["stop", "kill"])
+@pytest.mark.parametrize("place", ["runs/logs/a.out", "elsewhere/out.txt"])
+def test_a_crash_while_collectd_is_stopped_is_told_once(watching, cleanup, runs, place, stop):
+    daemon, process = stop_while_training(watching, cleanup, runs, runs.parent / place, stop)
+    process.run("{}['shard']")
+    process.process.wait()
+    daemon.start()
+    alert = daemon.wait_alert("failed", "FAILURE")
+    assert alert.run == "job" and "KeyError: 'shard'" in alert.message
+    daemon.stop()
+    daemon.start()
+    daemon.wait_value("mltrain_run-job/bool-failed", 1)
+    daemon.wait_polls()
+    assert len(daemon.alerts()) == 1
+
+
+def gives_it_away(output, runs):
+    os.chown(output, 65534, 65534)
+
+
+def gives_the_job_away(output, runs):
+    for path in (runs / "job").iterdir():
+        os.chown(path, 65534, 65534)
+
+
+def puts_a_pipe_there(output, runs):
+    output.unlink()
+    os.mkfifo(output)
+
+
+@pytest.mark.parametrize("change", [pytest.param(gives_it_away, marks=needs_root),
+                                    pytest.param(gives_the_job_away, marks=needs_root),
+                                    puts_a_pipe_there])
+def test_a_remembered_log_is_not_read_once_it_is_not_the_jobs(watching, cleanup, runs, change):
+    output = runs.parent / "elsewhere/out.txt"
+    daemon, process = stop_while_training(watching, cleanup, runs, output)
+    process.run("{}['shard']")
+    process.process.wait()
+    change(output, runs)
+    daemon.start()
+    daemon.wait_value("mltrain_run-job/bool-quiet", 1)
+    daemon.wait_polls()
+    assert not daemon.alerts()

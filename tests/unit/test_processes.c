@@ -3,6 +3,8 @@
 #include "world.h"
 
 #include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
 
 static struct trainer *train_for(double seconds) {
   struct trainer *job = start_training("resnet", 5);
@@ -249,6 +251,121 @@ START_TEST(nan_is_told_once_though_the_job_ends_in_the_middle_of_a_poll) {
 }
 END_TEST
 
+/* Its output lies outside the root, or beside the logs of other jobs. */
+static const char *const outputs[] = {"../out put%\xff\".txt", "logs/a.out"};
+
+static struct trainer *train_with_output(const char *output) {
+  struct trainer *job = start_training("resnet", 5);
+  append_to("logs/b.out", mlt_str(""));
+  redirect_output(job->process, output);
+  pass(HOUR);
+  return job;
+}
+
+static void crash_into_output(struct trainer *job) {
+  append_to(job->process->output.path, mlt_str(BAD_SHARD_TRACEBACK));
+  quit(job);
+}
+
+static void expect_crash_once(void) {
+  pass(3 * MINUTE);
+  expect_alert(MLT_ALERT_FAILED, MLT_SEVERITY_FAILURE, "runs/resnet: failed");
+  ck_assert(strstr(world.notices.at[0].message, "OSError: bad shard"));
+  restart_collectd();
+  pass(3 * MINUTE);
+}
+
+START_TEST(crash_while_collectd_is_down_is_told_by_the_jobs_output) {
+  static const double downtimes_s[] = {MINUTE, DAY};
+  struct trainer *job = train_with_output(outputs[_i % 2]);
+  stop_collectd();
+  pass(MINUTE);
+  crash_into_output(job);
+  pass(downtimes_s[_i / 2]);
+  start_collectd();
+  expect_crash_once();
+  if (downtimes_s[_i / 2] > world.config.retire_after_s)
+    expect_alert(MLT_ALERT_FAILED, MLT_SEVERITY_OKAY, "retired");
+}
+END_TEST
+
+START_TEST(crash_while_the_storage_is_away_is_told_by_the_jobs_output) {
+  struct trainer *job = train_with_output(outputs[_i % 2]);
+  take_storage_away();
+  pass(10 * MINUTE);
+  append_to(outputs[_i % 2], mlt_str(BAD_SHARD_TRACEBACK));
+  quit(job);
+  if (_i / 2)
+    restart_collectd();
+  pass(10 * MINUTE);
+  bring_storage_back();
+  expect_crash_once();
+}
+END_TEST
+
+START_TEST(traceback_of_a_job_that_finished_is_no_crash_after_a_restart) {
+  struct trainer *job = train_with_output(outputs[_i]);
+  append_to(outputs[_i], mlt_str(BAD_SHARD_TRACEBACK));
+  exit_with(job, 0);
+  for (int i = 0; i < 3; i++) {
+    pass(MINUTE);
+    restart_collectd();
+  }
+  pass(DAY);
+}
+END_TEST
+
+static void replaces_the_log(void) {
+  append_to("../new", mlt_str(BAD_SHARD_TRACEBACK));
+  REQUIRE(rename("../new", outputs[0]) == 0);
+}
+
+static void links_to_the_log(void) {
+  REQUIRE(rename(outputs[0], "../moved") == 0);
+  REQUIRE(symlink("moved", outputs[0]) == 0);
+}
+
+static void keeps_to_the_root(void) { world.config.follow_output = false; }
+
+static void (*const changes[])(void) = {replaces_the_log, links_to_the_log,
+                                        keeps_to_the_root};
+
+START_TEST(saved_output_is_read_only_if_it_may_still_be) {
+  struct trainer *job = train_with_output(outputs[0]);
+  stop_collectd();
+  crash_into_output(job);
+  changes[_i]();
+  start_collectd();
+  pass(40 * MINUTE);
+  expect_state("resnet", "quiet");
+}
+END_TEST
+
+/* Each turn may read 2 MiB, and the log has grown by eight times that. */
+START_TEST(flood_of_one_jobs_output_does_not_hold_back_anothers_alert) {
+  enum { FLOOD_BYTES = 16 << 20, BUDGET_BYTES = 4 << 20 };
+  struct trainer *noisy = start_training(_i ? "a" : "z", 5);
+  const char *log = _i ? "a/train.log" : "z/train.log";
+  redirect_output(noisy->process, log);
+  struct trainer *job = train_with_output("resnet/train.log");
+  char *flood = malloc(FLOOD_BYTES);
+  REQUIRE(flood);
+  for (size_t i = 0; i < FLOOD_BYTES; i++)
+    flood[i] = i % 64 == 63 ? '\n' : 'x';
+
+  world.read_bytes = BUDGET_BYTES;
+  for (int poll = 0; poll < 2; poll++) {
+    append_to(log, (struct mlt_str){flood, FLOOD_BYTES});
+    if (poll == 1)
+      crash_into_output(job);
+    pass(MINUTE);
+    ck_assert(world.has_more_to_read);
+  }
+  free(flood);
+  expect_alert(MLT_ALERT_FAILED, MLT_SEVERITY_FAILURE, "OSError: bad shard");
+}
+END_TEST
+
 SUITE(processes) {
   TCase *tests = world_case("processes");
   ADD_LOOP(tests, the_way_a_process_ends_decides_the_state, endings);
@@ -274,5 +391,14 @@ SUITE(processes) {
   tcase_add_loop_test(
       tests, nan_is_told_once_though_the_job_ends_in_the_middle_of_a_poll, 0,
       2);
+  tcase_add_loop_test(
+      tests, crash_while_collectd_is_down_is_told_by_the_jobs_output, 0, 4);
+  tcase_add_loop_test(
+      tests, crash_while_the_storage_is_away_is_told_by_the_jobs_output, 0, 4);
+  ADD_LOOP(tests, traceback_of_a_job_that_finished_is_no_crash_after_a_restart,
+           outputs);
+  ADD_LOOP(tests, saved_output_is_read_only_if_it_may_still_be, changes);
+  tcase_add_loop_test(
+      tests, flood_of_one_jobs_output_does_not_hold_back_anothers_alert, 0, 2);
   return suite_of("processes", tests);
 }

@@ -84,6 +84,40 @@ START_TEST(state_keeps_the_process_of_each_job) {
 }
 END_TEST
 
+START_TEST(state_keeps_any_path_of_a_log) {
+  char path[PATH_MAX] = "/";
+  for (size_t i = 1; i < sizeof path - 1; i++)
+    path[i] = (char)(1 + i % 255);
+  struct mlt_saved_state saved = {.scope = "runs"};
+  ck_assert(mlt_saved_logs_add(
+      &saved.logs, &(struct mlt_saved_log){"", path, UINT64_MAX, UINT32_MAX}));
+  ck_assert(mlt_saved_logs_add(
+      &saved.logs, &(struct mlt_saved_log){.job = "a%41", .path = "b/c.out"}));
+  mlt_buffer printed = {0};
+  FILE *out = open_memstream(&printed.at, &printed.len);
+  mlt_state_print(out, &(mlt_saved_states){.at = &saved, .len = 1});
+  fclose(out);
+
+  ck_assert_int_eq(mlt_state_parse(mlt_str(printed.at), &states, why), 0);
+  ck_assert(mlt_saved_logs_equal(&states.at->logs, &saved.logs));
+  saved.logs.at[1].path[0] = 'B';
+  ck_assert(!mlt_saved_logs_equal(&states.at->logs, &saved.logs));
+  mlt_state_clear(&states);
+  mlt_saved_state_clear(&saved);
+  free(printed.at);
+}
+END_TEST
+
+static const char *const malformed_paths[] = {"/a%", "/a%4", "/a%4g", "/a%00b"};
+
+START_TEST(state_with_a_malformed_path_is_refused) {
+  const char *state =
+      text("{\"version\": 1, \"ledgers\": [{\"logs\": [{\"path\": \"%s\"}]}]}",
+           malformed_paths[_i]);
+  ck_assert_int_eq(mlt_state_parse(mlt_str(state), &states, why), -EBADMSG);
+}
+END_TEST
+
 START_TEST(state_cut_at_any_byte_is_refused_whole) {
   for (size_t cut = 0; cut < strlen(version_1); cut++) {
     struct mlt_str torn = {version_1, cut};
@@ -103,6 +137,8 @@ SUITE(state) {
   TCase *tests = tcase_create("state");
   tcase_add_test(tests, state_survives_a_round_trip_through_its_file);
   tcase_add_test(tests, state_keeps_the_process_of_each_job);
+  tcase_add_test(tests, state_keeps_any_path_of_a_log);
+  ADD_LOOP(tests, state_with_a_malformed_path_is_refused, malformed_paths);
   tcase_add_test(tests, state_cut_at_any_byte_is_refused_whole);
   tcase_add_test(tests, state_of_a_newer_release_is_told_from_damage);
   return suite_of("state", tests);

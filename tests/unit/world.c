@@ -105,8 +105,8 @@ static void poll_now(void) {
     create_engine();
   struct mlt_time now = {wall_time(), world.now};
   mlt_engine_scan(world.engine, now);
-  while (mlt_engine_read(world.engine, now, 16 << 20))
-    ;
+  int64_t budget = world.read_bytes ? world.read_bytes : INT64_MAX;
+  world.has_more_to_read = mlt_engine_read(world.engine, now, budget);
   if (world.after_reading)
     world.after_reading();
   world.after_reading = NULL;

@@ -58,6 +58,8 @@ extern struct world {
   double now, wall_offset;
   MLT_ARRAY(struct notice) notices;
   size_t tracebacks;
+  int64_t read_bytes;    /* that one poll has time for; 0 for no limit */
+  bool has_more_to_read; /* after the last poll */
 
   double next_poll;
   size_t expected; /* notices */
