@@ -42,7 +42,7 @@ static int read_output(const struct mlt_procfs *proc, void *data) {
     return -EBADF;
   request->device = makedev(st.stx_dev_major, st.stx_dev_minor);
   request->inode = st.stx_ino;
-  return mlt_place_path(proc, 0, &descriptor.place, request->path);
+  return mlt_location_path(proc, 0, &descriptor.location, request->path);
 }
 
 static void find_outputs(struct mlt_host *host, struct mlt_member *member,

@@ -109,14 +109,14 @@ void mlt_procfs_init(struct mlt_procfs *proc, const char *root) {
   walk_mounts(proc, 0, note_cgroup, proc);
 }
 
-struct place_search {
+struct location_search {
   long mount_id;
   const char *path;
-  struct mlt_place *out;
+  struct mlt_file_location *out;
 };
 
-static bool find_place(const struct mount *mount, void *context) {
-  struct place_search *search = context;
+static bool find_location(const struct mount *mount, void *context) {
+  struct location_search *search = context;
   if (mount->id != search->mount_id)
     return false;
   mlt_str_copy(search->out->device, sizeof search->out->device,
@@ -144,31 +144,34 @@ int mlt_descriptor_read(const struct mlt_procfs *proc, int64_t pid, int fd,
     return -EBADMSG;
   out->is_writable = (strtol(flags, NULL, 8) & O_ACCMODE) != O_RDONLY;
 
-  struct place_search search = {strtol(mount_id, NULL, 10), path, &out->place};
-  int error = walk_mounts(proc, pid, find_place, &search);
+  struct location_search search = {strtol(mount_id, NULL, 10), path,
+                                   &out->location};
+  int error = walk_mounts(proc, pid, find_location, &search);
   /* A descriptor from before it entered its container is on a mount of the
    * host's. Those are ours, unless our unit gives us a namespace of our own. */
   if (error == -ENODEV && pid != 0)
-    error = walk_mounts(proc, 0, find_place, &search);
+    error = walk_mounts(proc, 0, find_location, &search);
   if (error == -ENODEV && pid != 0 &&
-      walk_mounts(proc, INIT_PID, find_place, &search) == 0)
+      walk_mounts(proc, INIT_PID, find_location, &search) == 0)
     error = 0;
   return error;
 }
 
 struct path_search {
-  const struct mlt_place *place;
+  const struct mlt_file_location *location;
   char *out;
 };
 
 static bool find_path(const struct mount *mount, void *context) {
   struct path_search *search = context;
-  return strcmp(mount->device, search->place->device) == 0 &&
-         move_path(search->place->path, mount->root, mount->point, search->out);
+  return strcmp(mount->device, search->location->device) == 0 &&
+         move_path(search->location->path, mount->root, mount->point,
+                   search->out);
 }
 
-int mlt_place_path(const struct mlt_procfs *proc, int64_t pid,
-                   const struct mlt_place *place, char out[PATH_MAX]) {
-  struct path_search search = {place, out};
+int mlt_location_path(const struct mlt_procfs *proc, int64_t pid,
+                      const struct mlt_file_location *location,
+                      char out[PATH_MAX]) {
+  struct path_search search = {location, out};
   return walk_mounts(proc, pid, find_path, &search);
 }

@@ -5,13 +5,13 @@
 #include "host/procfs.h"
 
 /* Where a file is, whoever looks: a file system and a path from its top. */
-struct mlt_place {
+struct mlt_file_location {
   char device[24]; /* "major:minor" */
   char path[PATH_MAX];
 };
 
 struct mlt_descriptor {
-  struct mlt_place place;
+  struct mlt_file_location location;
   bool is_writable;
 };
 
@@ -23,7 +23,8 @@ void mlt_procfs_init(struct mlt_procfs *proc, const char *root);
 int mlt_descriptor_read(const struct mlt_procfs *proc, int64_t pid, int fd,
                         struct mlt_descriptor *out);
 
-/* The path at which a process sees a place; -ENODEV if it has none. */
-int mlt_place_path(const struct mlt_procfs *proc, int64_t pid,
-                   const struct mlt_place *place, char out[PATH_MAX]);
+/* The path at which a process sees a location; -ENODEV if it has none. */
+int mlt_location_path(const struct mlt_procfs *proc, int64_t pid,
+                      const struct mlt_file_location *location,
+                      char out[PATH_MAX]);
 #endif

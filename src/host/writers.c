@@ -36,14 +36,14 @@ int mlt_open_owned(const char *path, uint32_t owner) {
   return -ENOENT;
 }
 
-struct place_request {
+struct location_request {
   char path[PATH_MAX];
   uint32_t owner;
   struct mlt_descriptor descriptor;
 };
 
-static int read_place(const struct mlt_procfs *proc, void *data) {
-  struct place_request *request = data;
+static int read_location(const struct mlt_procfs *proc, void *data) {
+  struct location_request *request = data;
   int fd = mlt_open_owned(request->path, request->owner);
   if (fd < 0)
     return fd;
@@ -52,29 +52,29 @@ static int read_place(const struct mlt_procfs *proc, void *data) {
   return error;
 }
 
-/* False, with the finding set, if the file cannot be placed. */
+/* False, with the finding set, if the file cannot be located. */
 static bool locate(struct mlt_host *host, struct mlt_writer_search *search) {
-  if (search->place)
+  if (search->location)
     return true;
-  struct place_request request = {.owner = search->file.owner};
+  struct location_request request = {.owner = search->file.owner};
   mlt_str_copy(request.path, sizeof request.path, mlt_str(search->file.path));
   int error =
       mlt_host_call(host, MLT_HAZARD_MOUNT, search->mount_key,
-                    search->file.path, read_place, &request, sizeof request);
+                    search->file.path, read_location, &request, sizeof request);
   if (error == 0)
-    search->place = malloc(sizeof *search->place);
-  if (!search->place) {
+    search->location = malloc(sizeof *search->location);
+  if (!search->location) {
     bool is_final = error == -ENOENT || error == -ENODEV || error == -EACCES;
     search->finding = is_final ? MLT_FOUND_NOTHING : MLT_FOUND_ERROR;
     return false;
   }
-  *search->place = request.descriptor.place;
+  *search->location = request.descriptor.location;
   return true;
 }
 
 void mlt_writer_search_clear(struct mlt_writer_search *search) {
-  free(search->place);
-  search->place = NULL;
+  free(search->location);
+  search->location = NULL;
 }
 
 /* By the pid in its name */
@@ -168,8 +168,8 @@ static enum mlt_finding judge_named(struct mlt_host *host,
     if (!locate(host, search))
       return search->finding;
     char path[PATH_MAX];
-    if (mlt_place_path(&host->proc, process->stat.live_thread, search->place,
-                       path) != 0)
+    if (mlt_location_path(&host->proc, process->stat.live_thread,
+                          search->location, path) != 0)
       return MLT_FOUND_UNSURE;
   }
 
@@ -288,18 +288,16 @@ static void free_wanted(struct wanted_name *wanted) {
 }
 
 static bool want(struct wanted_name **names, struct mlt_writer_search *search) {
-  struct mlt_str name = mlt_str_base(mlt_str(search->place->path));
+  struct mlt_str name = mlt_str_base(mlt_str(search->location->path));
   struct wanted_name *wanted;
   HASH_FIND(hh, *names, name.at, name.len, wanted);
   if (!wanted) {
     wanted = calloc(1, sizeof *wanted);
     if (!wanted)
       return false;
-    HASH_ADD_KEYPTR(hh, *names, name.at, name.len, wanted);
-    if (!MLT_ADDED(wanted)) {
-      free(wanted);
+    MLT_ADD_OR_FREE(*names, wanted, name.at, name.len);
+    if (!wanted)
       return false;
-    }
   }
   return MLT_PUSH(wanted->searches, search);
 }
@@ -312,8 +310,8 @@ static void note_holder(struct mlt_host *host, struct wanted_name *wanted,
     return;
   for (size_t i = 0; i < wanted->searches.len; i++) {
     struct mlt_writer_search *search = wanted->searches.at[i];
-    if (strcmp(search->place->path, descriptor.place.path) != 0 ||
-        strcmp(search->place->device, descriptor.place.device) != 0)
+    if (strcmp(search->location->path, descriptor.location.path) != 0 ||
+        strcmp(search->location->device, descriptor.location.device) != 0)
       continue;
     struct mlt_process process;
     if (mlt_host_process(host, pid, &process) != 0)

@@ -23,7 +23,7 @@ struct mlt_writer_search {
   struct mlt_process process;
 
   /* Private to writers.c; mlt_writer_search_clear frees it. */
-  struct mlt_place *place;
+  struct mlt_file_location *location;
   struct mlt_process holder;
 };
 void mlt_writer_search_clear(struct mlt_writer_search *search);
