@@ -22,24 +22,13 @@ static const char *ago(char out[MLT_DURATION_SIZE], double seconds) {
 
 /* Owners and order */
 
-struct owner_name {
-  UT_hash_handle hh;
-  int64_t uid;
-  char name[MLT_OWNER_SIZE];
-};
-
 /* The plugin writes only numbers, so that it never waits for a name service.
  * Each name is looked up once. NULL if the owner is not known. */
-static const char *name_of(struct owner_name **known, double number) {
+static const char *name_of(struct mlt_owner **known, double number) {
   if (!(number >= 0 && number <= UINT32_MAX))
     return NULL;
-  int64_t uid = (int64_t)number;
-  struct owner_name *owner;
-  HASH_FIND(hh, *known, &uid, sizeof uid, owner);
-  if (owner)
-    return owner->name;
-  owner = MLT_ADD_NEW(*known, uid, uid);
-  return owner ? mlt_owner_name(owner->name, uid) : NULL;
+  const struct mlt_owner *owner = mlt_owner_hold(known, (int64_t)number);
+  return owner ? owner->name : NULL;
 }
 
 static bool is_failure(const struct mlt_status_alert *alert) {
@@ -71,7 +60,7 @@ static int by_state(const void *first, const void *second) {
 }
 
 static void name_and_sort(struct mlt_status *status,
-                          struct owner_name **owners) {
+                          struct mlt_owner **owners) {
   for (size_t i = 0; i < status->alerts.len; i++)
     status->alerts.at[i].owner = name_of(owners, status->alerts.at[i].uid);
   MLT_SORT(status->alerts, by_severity);
@@ -266,7 +255,7 @@ int mlt_show_status(struct mlt_cli *cli) {
   bool is_stale = status.has_stopped ||
                   is_out_of_date(now - status.time, status.interval_s);
   status.is_stale = is_stale;
-  struct owner_name *owners = NULL;
+  struct mlt_owner *owners = NULL;
   name_and_sort(&status, &owners);
   bool has_memory = cli->options.json
                         ? mlt_status_print(stdout, &status) != -ENOMEM
