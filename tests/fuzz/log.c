@@ -28,7 +28,7 @@ static void add_step(void *user, const struct mlt_log_step *step) {
 
 static void add_answer(uint64_t *hash, const struct mlt_log_parser *parser) {
   struct mlt_log_answer answer = mlt_log_answer(parser);
-  REQUIRE(!mlt_log_outcome_name(answer.outcome) ==
+  REQUIRE((answer.outcome == MLT_LOG_NO_OUTCOME) ==
           !mlt_log_reason_name(answer.reason));
   REQUIRE(answer.rank >= -1 && answer.step >= -1);
   REQUIRE(!answer.has_loss || answer.step >= 0);

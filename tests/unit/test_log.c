@@ -55,7 +55,7 @@ static void note_answer(struct result *result,
   fprintf(out, "step %" PRId64, answer.step);
   if (answer.outcome != MLT_LOG_NO_OUTCOME)
     fprintf(out, ", %s%s %s", answer.is_certain ? "" : "maybe ",
-            mlt_log_outcome_name(answer.outcome),
+            answer.outcome == MLT_LOG_FAILED ? "failed" : "stopped",
             mlt_log_reason_name(answer.reason));
   if (answer.rank >= 0)
     fprintf(out, ", rank %d", answer.rank);

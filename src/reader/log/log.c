@@ -278,11 +278,6 @@ struct mlt_traceback *mlt_log_traceback(const struct mlt_log_parser *parser) {
   return traceback;
 }
 
-const char *mlt_log_outcome_name(enum mlt_log_outcome outcome) {
-  static const char *const names[] = {NULL, "failed", "stopped"};
-  return names[outcome];
-}
-
 const char *mlt_log_reason_name(enum mlt_log_reason reason) {
   static const char *const names[MLT_LOG_REASONS] = {
       [MLT_LOG_EXCEPTION] = "exception",

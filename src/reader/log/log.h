@@ -97,7 +97,6 @@ struct mlt_log_answer mlt_log_answer(const struct mlt_log_parser *parser);
  * release. Returns NULL if the answer has none, or if memory ran out. */
 struct mlt_traceback *mlt_log_traceback(const struct mlt_log_parser *parser);
 
-/* Such as "failed" and "out_of_memory". NULL for no outcome and no reason. */
-const char *mlt_log_outcome_name(enum mlt_log_outcome outcome);
+/* Such as "out_of_memory". NULL for no reason. */
 const char *mlt_log_reason_name(enum mlt_log_reason reason);
 #endif
