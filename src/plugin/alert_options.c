@@ -45,8 +45,7 @@ int mlt_read_alert(const struct mlt_setting *setting,
   return mlt_settings_read(item, table, &alerts[kind]);
 }
 
-static int read_matched_alert(const struct mlt_setting *setting,
-                              const oconfig_item_t *item, void *field) {
+MLT_OPTION_READER(read_matched_alert) {
   const char *name = mlt_only_text(item);
   if (name && mlt_alert_named(name) == MLT_ALERT_BLIND)
     return mlt_wrong(item, "this alert is about the whole Directory, so it "

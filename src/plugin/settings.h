@@ -18,6 +18,11 @@ struct mlt_setting {
   bool is_block;
 };
 
+/* Begins the `read` function of a struct mlt_setting. */
+#define MLT_OPTION_READER(name)                                                \
+  static int name(__attribute__((unused)) const struct mlt_setting *setting,   \
+                  const oconfig_item_t *item, void *field)
+
 /* The table ends with a row that has no name. Returns 0 or -1. */
 int mlt_settings_read(const oconfig_item_t *block,
                       const struct mlt_setting *table, void *target);
