@@ -2,6 +2,7 @@
 
 #include "base/thread.h"
 #include "plugin/state_writer.h"
+#include "plugin/write_errors.h"
 
 #include <math.h>
 
@@ -16,8 +17,8 @@ struct mlt_state_writer {
   const char *path;
   mlt_saved_states loaded; /* from the file, at the start */
   bool is_read_only;
-  _Atomic double sync_deadline; /* monotonic; INFINITY until the stop */
-  int error;                    /* the thread's own: of the last write */
+  _Atomic double sync_deadline;   /* monotonic; INFINITY until the stop */
+  struct mlt_write_errors errors; /* the thread's own */
 
   struct mlt_background thread; /* its lock is for the rest */
   mlt_saved_states states;      /* each overrides the loaded one of its scope */
@@ -115,17 +116,6 @@ static char *print(struct mlt_state_writer *writer, size_t *len) {
   return text;
 }
 
-static void log_change(struct mlt_state_writer *writer, int error) {
-  if (error && error != writer->error)
-    MLT_LOG(LOG_WARNING,
-            "StateFile \"%s\": cannot be written: %s; a restart may repeat "
-            "points, alerts and tracebacks",
-            writer->path, STRERROR(error));
-  else if (!error && writer->error)
-    MLT_LOG(LOG_NOTICE, "StateFile \"%s\": can be written again", writer->path);
-  writer->error = error;
-}
-
 /* Called under the lock, which it gives up while it writes. Returns the seconds
  * to pause before the next write. */
 static double write_file(struct mlt_state_writer *writer) {
@@ -139,7 +129,7 @@ static double write_file(struct mlt_state_writer *writer) {
     status = mlt_state_replace(writer->path, (struct mlt_str){text, len},
                                &writer->sync_deadline);
   free(text);
-  log_change(writer, -status);
+  mlt_write_errors_note(&writer->errors, -status);
 
   pthread_mutex_lock(&writer->thread.lock);
   if (status == 0)
@@ -190,6 +180,10 @@ struct mlt_state_writer *mlt_state_writer_start(const char *path) {
   if (!writer)
     return NULL;
   writer->path = path;
+  writer->errors = (struct mlt_write_errors){
+      .label = "StateFile ",
+      .path = path,
+      .consequence = "a restart may repeat points, alerts and tracebacks"};
   writer->sync_deadline = INFINITY;
   load(writer);
   if (mlt_background_start(&writer->thread, "mltrain state", run, writer) == 0)

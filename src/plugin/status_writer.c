@@ -2,6 +2,7 @@
 
 #include "base/thread.h"
 #include "plugin/status_writer.h"
+#include "plugin/write_errors.h"
 #include "report/own_file.h"
 #include "report/status_alerts.h"
 
@@ -26,7 +27,7 @@ struct directory {
 
 struct mlt_status_writer {
   char path[PATH_MAX];
-  int error; /* the thread's own: of the last write */
+  struct mlt_write_errors errors; /* the thread's own */
 
   struct mlt_background thread; /* its lock is for the rest */
   MLT_ARRAY(struct directory) directories;
@@ -86,16 +87,6 @@ static long replace_file(const char *path, const struct mlt_status *status) {
   return result < 0 ? result : MLT_MAX(size, 0);
 }
 
-static void log_change(struct mlt_status_writer *writer, int error) {
-  if (error && error != writer->error)
-    MLT_LOG(LOG_WARNING,
-            "\"%s\": cannot be written: %s; 'mltrain status' is out of date",
-            writer->path, STRERROR(error));
-  else if (!error && writer->error)
-    MLT_LOG(LOG_NOTICE, "\"%s\": can be written again", writer->path);
-  writer->error = error;
-}
-
 /* Called under the lock, which it gives up while it writes. Returns the seconds
  * to pause before the next write. */
 static double write_file(struct mlt_status_writer *writer) {
@@ -106,7 +97,7 @@ static double write_file(struct mlt_status_writer *writer) {
   pthread_mutex_unlock(&writer->thread.lock);
 
   long size = is_whole ? replace_file(writer->path, &status) : -ENOMEM;
-  log_change(writer, size < 0 ? (int)-size : 0);
+  mlt_write_errors_note(&writer->errors, size < 0 ? (int)-size : 0);
   if (has_lost_alert)
     MLT_LOG(LOG_WARNING, "out of memory; 'mltrain status' lacks an open alert");
   free(status.alerts.at);
@@ -174,6 +165,10 @@ struct mlt_status_writer *mlt_status_writer_start(const char *state_path) {
   ssnprintf(writer->path, sizeof writer->path, "%.*s%s%s",
             (int)(state_name - state_path), state_path, MLT_STATUS_FILE_NAME,
             is_taken ? ".json" : "");
+  writer->errors = (struct mlt_write_errors){
+      .label = "",
+      .path = writer->path,
+      .consequence = "'mltrain status' is out of date"};
   writer->interval_s = INFINITY;
   recall_alerts(writer);
   if (mlt_background_start(&writer->thread, "mltrain status", run, writer) == 0)
