@@ -1,71 +1,23 @@
-#include "relay/alertmanager_table.h"
+/* Which alerts there are, and under which labels. */
+#include "relay/alertmanager_versions.h"
 
-#include "base/containers.h"
+/* Alertmanager tells nobody of an alert that is resolved before its group is
+ * next looked at, which by default is every five minutes. So one that ended
+ * before the server had it fires for this many posts, a period apart. */
+enum { LATE_POSTS = 7 };
 
-#include <math.h>
-
-enum {
-  BATCH_ALERTS = 64,       /* as Prometheus posts them */
-  BATCH_BYTES = 256 << 10, /* well within the 1 MiB that nginx takes */
-  LIFETIME_S = 15 * 60,    /* outlasts a restart of collectd, or a reboot */
-  LIFETIME_PERIODS = 4,
-  /* Alertmanager tells nobody of an alert that is resolved before its group is
-   * next looked at, which by default is every five minutes. So one that ended
-   * before the server had it fires for this many posts, a period apart. */
-  LATE_POSTS = 7,
-};
-
-enum posted_as { NOT_POSTED, FIRING, RESOLVED };
-
-/* An alert under one set of labels. To the server, each is another alert. */
-struct version {
-  char *labels, *annotations;
-  double started_at, ended_at; /* wall time; ended_at is 0 while it is open */
-  double due;                  /* monotonic; INFINITY while it is in flight */
-  enum posted_as in_flight;
-  unsigned late_posts; /* still to be made as firing, though it has ended */
-  bool is_failure;
-  bool is_restored;  /* its labels may be incomplete */
-  bool is_delivered; /* the server has had it as firing */
-  bool is_queued;    /* the server lacks its latest change */
-  bool has_failed;
-  struct version *next;
-};
-
-enum lookup { LOOKUP_NONE, LOOKUP_NEEDED, LOOKUP_BEGUN };
-
-struct mlt_tracked_alert {
-  char *identity, *instance;
-  enum lookup lookup;
-  struct version *versions; /* at most one is open */
-  UT_hash_handle hh;
-};
-
-static bool is_open(const struct version *version) {
-  return version->ended_at == 0;
-}
-
-static bool is_firing(const struct version *version) {
-  return is_open(version) || version->late_posts > 0;
-}
-
-/* Under incomplete labels, a restored alert would be a second page. */
-static bool waits_for_lookup(const struct mlt_tracked_alert *alert,
-                             const struct version *version) {
-  return version->is_restored && alert->lookup != LOOKUP_NONE;
-}
-
-static struct version *open_version(const struct mlt_tracked_alert *alert) {
-  struct version *version;
+static struct mlt_alert_version *
+open_version(const struct mlt_tracked_alert *alert) {
+  struct mlt_alert_version *version;
   LL_FOREACH (alert->versions, version)
-    if (is_open(version))
+    if (mlt_version_is_open(version))
       return version;
   return NULL;
 }
 
-static struct version *version_with(const struct mlt_tracked_alert *alert,
-                                    const char *labels) {
-  struct version *version;
+static struct mlt_alert_version *
+version_with(const struct mlt_tracked_alert *alert, const char *labels) {
+  struct mlt_alert_version *version;
   LL_FOREACH (alert->versions, version)
     if (strcmp(version->labels, labels) == 0)
       return version;
@@ -79,17 +31,16 @@ static struct mlt_tracked_alert *find_alert(const struct mlt_alert_table *table,
   return alert;
 }
 
-static void free_version(struct version *version) {
+static void free_version(struct mlt_alert_version *version) {
   free(version->labels);
   free(version->annotations);
   free(version);
 }
 
 static void free_alert(struct mlt_tracked_alert *alert) {
-  struct version *version, *next;
+  struct mlt_alert_version *version, *next;
   LL_FOREACH_SAFE (alert->versions, version, next)
     free_version(version);
-  free(alert->identity);
   free(alert->instance);
   free(alert);
 }
@@ -99,16 +50,16 @@ void mlt_alert_table_clear(struct mlt_alert_table *table) {
   table->len = 0;
 }
 
-static void remove_version(struct mlt_alert_table *table,
-                           struct mlt_tracked_alert *alert,
-                           struct version *version) {
+void mlt_alert_table_remove_version(struct mlt_alert_table *table,
+                                    struct mlt_tracked_alert *alert,
+                                    struct mlt_alert_version *version) {
   LL_DELETE(alert->versions, version);
   free_version(version);
   table->len--;
 }
 
-static void remove_if_empty(struct mlt_alert_table *table,
-                            struct mlt_tracked_alert *alert) {
+void mlt_alert_table_remove_if_empty(struct mlt_alert_table *table,
+                                     struct mlt_tracked_alert *alert) {
   if (alert->versions)
     return;
   HASH_DEL(table->alerts, alert);
@@ -119,10 +70,10 @@ static void remove_if_empty(struct mlt_alert_table *table,
  * lowest, since the server ends a forgotten alert by itself. */
 enum priority { AN_END, A_PAST_WARNING, A_WARNING, A_PAST_FAILURE, A_FAILURE };
 
-static enum priority priority_of(const struct version *version) {
-  if (is_open(version))
+static enum priority priority_of(const struct mlt_alert_version *version) {
+  if (mlt_version_is_open(version))
     return version->is_failure ? A_FAILURE : A_WARNING;
-  if (is_firing(version) && !version->is_delivered)
+  if (mlt_version_is_firing(version) && !version->is_delivered)
     return version->is_failure ? A_PAST_FAILURE : A_PAST_WARNING;
   return AN_END;
 }
@@ -133,7 +84,7 @@ static bool make_room(struct mlt_alert_table *table, enum priority priority) {
   if (table->len < table->max_alerts)
     return true;
   struct mlt_tracked_alert *holder = NULL;
-  struct version *least = NULL, *version;
+  struct mlt_alert_version *least = NULL, *version;
   MLT_EACH (alert, table->alerts) {
     LL_FOREACH (alert->versions, version) {
       if (priority_of(version) < priority) {
@@ -145,8 +96,8 @@ static bool make_room(struct mlt_alert_table *table, enum priority priority) {
   }
   if (!least)
     return false;
-  remove_version(table, holder, least);
-  remove_if_empty(table, holder);
+  mlt_alert_table_remove_version(table, holder, least);
+  mlt_alert_table_remove_if_empty(table, holder);
   table->dropped++;
   return true;
 }
@@ -154,28 +105,24 @@ static bool make_room(struct mlt_alert_table *table, enum priority priority) {
 static struct mlt_tracked_alert *add_alert(struct mlt_alert_table *table,
                                            const char *identity,
                                            const char *instance) {
-  struct mlt_tracked_alert *alert = calloc(1, sizeof *alert);
-  if (!alert)
-    return NULL;
-  alert->identity = strdup(identity);
-  alert->instance = strdup(instance ? instance : "");
-  if (alert->identity && alert->instance) {
-    HASH_ADD_STR(table->alerts, identity, alert);
-    if (MLT_ADDED(alert))
-      return alert;
-  }
-  free_alert(alert);
-  return NULL;
+  char *copy = strdup(instance ? instance : "");
+  struct mlt_tracked_alert *alert =
+      copy ? MLT_ADD_NAMED(table->alerts, identity, mlt_str(identity)) : NULL;
+  if (alert)
+    alert->instance = copy;
+  else
+    free(copy);
+  return alert;
 }
 
 /* Adds an open version, which takes over the labels of `json`. Returns NULL,
  * and counts the loss, if there is no room or no memory. */
-static struct version *add_version(struct mlt_alert_table *table,
-                                   const struct mlt_alertmanager_alert *given,
-                                   struct mlt_alert_json *json,
-                                   struct mlt_time now) {
+static struct mlt_alert_version *
+add_version(struct mlt_alert_table *table,
+            const struct mlt_alertmanager_alert *given,
+            struct mlt_alert_json *json, struct mlt_time now) {
   bool is_failure = strcmp(given->severity, "failure") == 0;
-  struct version *version = malloc(sizeof *version);
+  struct mlt_alert_version *version = malloc(sizeof *version);
   struct mlt_tracked_alert *alert = NULL;
   if (version && make_room(table, is_failure ? A_FAILURE : A_WARNING)) {
     alert = find_alert(table, json->identity);
@@ -187,11 +134,11 @@ static struct version *add_version(struct mlt_alert_table *table,
     table->dropped++;
     return NULL;
   }
-  *version = (struct version){.labels = json->labels,
-                              .annotations = json->annotations,
-                              .started_at = now.wall,
-                              .is_failure = is_failure,
-                              .is_queued = true};
+  *version = (struct mlt_alert_version){.labels = json->labels,
+                                        .annotations = json->annotations,
+                                        .started_at = now.wall,
+                                        .is_failure = is_failure,
+                                        .is_queued = true};
   json->labels = json->annotations = NULL;
   /* In front, so that the server has the new labels before the old ones end. */
   LL_PREPEND(alert->versions, version);
@@ -199,26 +146,27 @@ static struct version *add_version(struct mlt_alert_table *table,
   return version;
 }
 
-static void queue_change(struct version *version) {
+static void queue_change(struct mlt_alert_version *version) {
   version->is_queued = true;
   version->due = 0;
 }
 
 /* With `must_page`, it must reach a person even if the server has not had it.
  */
-static void end_version(struct version *version, bool must_page, double wall) {
+static void end_version(struct mlt_alert_version *version, bool must_page,
+                        double wall) {
   version->ended_at = wall;
   if (must_page && !version->is_delivered && !version->is_restored)
     version->late_posts = LATE_POSTS;
   queue_change(version);
 }
 
-static void update_version(struct version *version, struct mlt_alert_json *json,
-                           double wall) {
-  if (is_open(version) && !version->is_restored &&
+static void update_version(struct mlt_alert_version *version,
+                           struct mlt_alert_json *json, double wall) {
+  if (mlt_version_is_open(version) && !version->is_restored &&
       strcmp(version->annotations, json->annotations) == 0)
     return;
-  if (!is_firing(version)) {
+  if (!mlt_version_is_firing(version)) {
     version->started_at = wall;
     version->is_delivered = false;
   }
@@ -237,7 +185,8 @@ static void restore(struct mlt_alert_table *table,
   struct mlt_tracked_alert *alert = find_alert(table, json->identity);
   if (alert && open_version(alert))
     return;
-  struct version *version = alert ? version_with(alert, json->labels) : NULL;
+  struct mlt_alert_version *version =
+      alert ? version_with(alert, json->labels) : NULL;
   if (version)
     update_version(version, json, now.wall);
   else
@@ -246,15 +195,16 @@ static void restore(struct mlt_alert_table *table,
     return;
   version->is_restored = true;
   version->due = now.mono + table->period_s;
-  find_alert(table, json->identity)->lookup = LOOKUP_NEEDED;
+  find_alert(table, json->identity)->lookup = MLT_LABELS_NEED_LOOKUP;
 }
 
 static void open_or_change(struct mlt_alert_table *table,
                            const struct mlt_alertmanager_alert *given,
                            struct mlt_alert_json *json, struct mlt_time now) {
   struct mlt_tracked_alert *alert = find_alert(table, json->identity);
-  struct version *former = alert ? open_version(alert) : NULL;
-  struct version *same = alert ? version_with(alert, json->labels) : NULL;
+  struct mlt_alert_version *former = alert ? open_version(alert) : NULL;
+  struct mlt_alert_version *same =
+      alert ? version_with(alert, json->labels) : NULL;
   if (former && former != same) {
     /* The new labels page for the old ones too, unless a failure has become a
      * warning. */
@@ -278,7 +228,7 @@ void mlt_alert_table_set(struct mlt_alert_table *table,
   }
   if (strcmp(given->severity, "okay") == 0) {
     struct mlt_tracked_alert *alert = find_alert(table, json.identity);
-    struct version *version = alert ? open_version(alert) : NULL;
+    struct mlt_alert_version *version = alert ? open_version(alert) : NULL;
     if (version)
       end_version(version, true, now.wall);
   } else if (given->is_restored) {
@@ -289,34 +239,15 @@ void mlt_alert_table_set(struct mlt_alert_table *table,
   mlt_alert_json_free(&json);
 }
 
-struct mlt_alert_table_summary
-mlt_alert_table_summary(const struct mlt_alert_table *table) {
-  struct mlt_alert_table_summary summary = {.due = INFINITY};
-  const struct version *version;
-  MLT_EACH (alert, table->alerts) {
-    if (alert->lookup != LOOKUP_NONE)
-      summary.needs_lookup = true;
-    LL_FOREACH (alert->versions, version) {
-      summary.open += is_open(version);
-      summary.queued += version->is_queued;
-      if (version->has_failed)
-        summary.has_failures = true;
-      if (!waits_for_lookup(alert, version))
-        summary.due = fmin(summary.due, version->due);
-    }
-  }
-  return summary;
-}
-
 const char *mlt_alert_table_begin_lookup(struct mlt_alert_table *table) {
   const char *instance = NULL;
   MLT_EACH (alert, table->alerts) {
-    if (alert->lookup == LOOKUP_NONE)
+    if (alert->lookup == MLT_LABELS_KNOWN)
       continue;
     if (!instance)
       instance = alert->instance;
     bool is_covered = strcmp(alert->instance, instance) == 0;
-    alert->lookup = is_covered ? LOOKUP_BEGUN : LOOKUP_NEEDED;
+    alert->lookup = is_covered ? MLT_LABELS_IN_LOOKUP : MLT_LABELS_NEED_LOOKUP;
   }
   return instance;
 }
@@ -327,10 +258,10 @@ static void adopt(struct mlt_alert_table *table,
                   const struct mlt_alertmanager_alert *found,
                   struct mlt_alert_json *json, struct mlt_time now) {
   struct mlt_tracked_alert *alert = find_alert(table, json->identity);
-  if (!alert || alert->lookup != LOOKUP_BEGUN)
+  if (!alert || alert->lookup != MLT_LABELS_IN_LOOKUP)
     return;
-  struct version *open = open_version(alert);
-  struct version *same = version_with(alert, json->labels);
+  struct mlt_alert_version *open = open_version(alert);
+  struct mlt_alert_version *same = version_with(alert, json->labels);
   bool is_failure = strcmp(found->severity, "failure") == 0;
   if (open && open->is_restored && open->is_failure == is_failure &&
       (!same || same == open)) {
@@ -342,7 +273,7 @@ static void adopt(struct mlt_alert_table *table,
   } else if (same) {
     same->is_delivered = true;
   } else {
-    struct version *stale = add_version(table, found, json, now);
+    struct mlt_alert_version *stale = add_version(table, found, json, now);
     if (stale)
       end_version(stale, false, now.wall);
   }
@@ -362,99 +293,6 @@ void mlt_alert_table_found(struct mlt_alert_table *table,
 
 void mlt_alert_table_end_lookup(struct mlt_alert_table *table) {
   MLT_EACH (alert, table->alerts)
-    if (alert->lookup == LOOKUP_BEGUN)
-      alert->lookup = LOOKUP_NONE;
-}
-
-static struct mlt_alert_times times_of(const struct version *version,
-                                       double expires_at, double skew_s) {
-  struct mlt_alert_times times = {.starts_at = version->started_at + skew_s,
-                                  .ends_at = expires_at + skew_s};
-  if (!is_firing(version))
-    times.ends_at = version->ended_at + skew_s;
-  else if (!is_open(version))
-    times.ended_at = version->ended_at + skew_s;
-  return times;
-}
-
-void mlt_alert_table_write_batch(struct mlt_alert_table *table, FILE *out,
-                                 struct mlt_time now, double skew_s) {
-  double expires_at =
-      now.wall + fmax(LIFETIME_S, LIFETIME_PERIODS * table->period_s);
-  size_t count = 0;
-  struct version *version;
-  fputc('[', out);
-  MLT_EACH (alert, table->alerts) {
-    LL_FOREACH (alert->versions, version) {
-      if (version->due > now.mono || waits_for_lookup(alert, version))
-        continue;
-      if (count == BATCH_ALERTS || ftell(out) > BATCH_BYTES)
-        break;
-      if (count++)
-        fputc(',', out);
-      struct mlt_alert_json json = {alert->identity, version->labels,
-                                    version->annotations};
-      mlt_alert_json_write(out, &json, times_of(version, expires_at, skew_s));
-      version->in_flight = is_firing(version) ? FIRING : RESOLVED;
-      version->due = INFINITY;
-    }
-  }
-  fputc(']', out);
-}
-
-/* Returns true if the server now has it as resolved, so that it can go. */
-static bool note_taken(struct mlt_alert_table *table, struct version *version,
-                       double next_repeat) {
-  enum posted_as posted_as = version->in_flight;
-  version->in_flight = NOT_POSTED;
-  version->has_failed = false;
-  if (posted_as == FIRING)
-    version->is_delivered = true;
-
-  bool has_changed_since = version->due != INFINITY;
-  if (has_changed_since)
-    return false;
-  table->sent += version->is_queued;
-  version->is_queued = false;
-  version->due = next_repeat;
-  if (version->late_posts > 0)
-    version->late_posts--;
-  return posted_as == RESOLVED;
-}
-
-void mlt_alert_table_batch_taken(struct mlt_alert_table *table,
-                                 double next_repeat) {
-  struct mlt_tracked_alert *alert, *next_alert;
-  struct version *version, *next;
-  HASH_ITER (hh, table->alerts, alert, next_alert) {
-    LL_FOREACH_SAFE (alert->versions, version, next) {
-      if (version->in_flight == NOT_POSTED)
-        continue;
-      if (note_taken(table, version, next_repeat))
-        remove_version(table, alert, version);
-    }
-    remove_if_empty(table, alert);
-  }
-}
-
-void mlt_alert_table_batch_failed(struct mlt_alert_table *table,
-                                  double retry_at) {
-  struct version *version;
-  MLT_EACH (alert, table->alerts) {
-    LL_FOREACH (alert->versions, version) {
-      if (version->in_flight == NOT_POSTED)
-        continue;
-      version->in_flight = NOT_POSTED;
-      version->has_failed = true;
-      version->due = fmin(version->due, retry_at);
-    }
-  }
-}
-
-void mlt_alert_table_hurry(struct mlt_alert_table *table) {
-  struct version *version;
-  MLT_EACH (alert, table->alerts)
-    LL_FOREACH (alert->versions, version)
-      if (version->is_queued)
-        version->due = 0;
+    if (alert->lookup == MLT_LABELS_IN_LOOKUP)
+      alert->lookup = MLT_LABELS_KNOWN;
 }
