@@ -75,16 +75,21 @@ class Probe:
                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log)
 
     def stop(self):
+        try:
+            self.process.stdin.close()
+            assert self.process.wait(TIMEOUT_S) == 0, self.log.read_text()
+        finally:
+            self.process.kill()
+            self.kill_jobs()
+
+    def kill_jobs(self):
         self.share()
-        self.process.stdin.close()
-        status = self.process.wait(TIMEOUT_S)
         for pidfd in self.pidfds.values():
             with contextlib.suppress(ProcessLookupError):
                 signal.pidfd_send_signal(pidfd, signal.SIGKILL)
             os.close(pidfd)
         for job in self.jobs:
             job.wait()
-        assert status == 0, self.log.read_text()
 
     def run(self, *command, env=None, **options):
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, **options}
