@@ -24,14 +24,9 @@ const char *mlt_checkpoints_keep_name(struct mlt_checkpoints *set,
     return name->text;
   if (HASH_COUNT(set->names) == MAX_NAMES)
     return NULL;
-  name = malloc(sizeof *name + len + 1);
-  if (name) {
-    memcpy(name->text, text, len + 1);
-    HASH_ADD_KEYPTR(hh, set->names, name->text, len, name);
-    if (MLT_ADDED(name))
-      return name->text;
-  }
-  free(name);
+  name = MLT_ADD_NAMED(set->names, text, mlt_str(text));
+  if (name)
+    return name->text;
   mlt_lacks_memory(set->context, set->job_path);
   return NULL;
 }

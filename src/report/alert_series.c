@@ -6,8 +6,8 @@ enum alert_state { NOTHING_TO_REPORT, OPEN, ENDED };
 
 struct mlt_alerted_run {
   UT_hash_handle hh;
-  char name[MLT_NAME_SIZE];
   enum alert_state alerts[MLT_ALERTS];
+  char name[];
 };
 
 /* Made if need be; NULL if memory ran out. */
@@ -15,17 +15,7 @@ static struct mlt_alerted_run *run_named(struct mlt_alert_series *series,
                                          const char *name) {
   struct mlt_alerted_run *run;
   HASH_FIND_STR(series->runs, name, run);
-  if (run)
-    return run;
-  run = calloc(1, sizeof *run);
-  if (!run)
-    return NULL;
-  mlt_str_copy(run->name, sizeof run->name, mlt_str(name));
-  HASH_ADD_STR(series->runs, name, run);
-  if (MLT_ADDED(run))
-    return run;
-  free(run);
-  return NULL;
+  return run ? run : MLT_ADD_NAMED(series->runs, name, mlt_str(name));
 }
 
 bool mlt_alert_series_note(struct mlt_alert_series *series,

@@ -37,17 +37,11 @@ static struct mlt_refreshed_run *run_named(struct mlt_refresh *refresh,
   HASH_FIND_STR(refresh->runs, name, run);
   if (run)
     return run;
-  run = calloc(1, sizeof *run + strlen(name) + 1);
-  if (!run)
-    return NULL;
-  stpcpy(run->name, name);
-  run->next_refresh =
-      refresh->round_began + first_wait_s(refresh->config, name);
-  HASH_ADD_STR(refresh->runs, name, run);
-  if (MLT_ADDED(run))
-    return run;
-  free(run);
-  return NULL;
+  run = MLT_ADD_NAMED(refresh->runs, name, mlt_str(name));
+  if (run)
+    run->next_refresh =
+        refresh->round_began + first_wait_s(refresh->config, name);
+  return run;
 }
 
 void mlt_refresh_begin_round(struct mlt_refresh *refresh, double now) {

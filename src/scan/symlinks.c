@@ -23,17 +23,7 @@ static struct mlt_link_target *target_of(struct mlt_tree *tree,
                                          uint64_t identity) {
   struct mlt_link_target *target;
   HASH_FIND(hh, tree->link_targets, &identity, sizeof identity, target);
-  if (target)
-    return target;
-  target = calloc(1, sizeof *target);
-  if (!target)
-    return NULL;
-  target->identity = identity;
-  HASH_ADD(hh, tree->link_targets, identity, sizeof identity, target);
-  if (MLT_ADDED(target))
-    return target;
-  free(target);
-  return NULL;
+  return target ? target : MLT_ADD_NEW(tree->link_targets, identity, identity);
 }
 
 bool mlt_dir_enter(struct mlt_tree *tree, struct mlt_dir *dir,
