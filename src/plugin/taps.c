@@ -5,17 +5,24 @@
  * apart by a first callback that no chain names. */
 #include "plugin/taps.h"
 
-static _Thread_local bool is_offered_to_all;
+#include <pthread.h>
 
-int mlt_status_of_unwritten_value(void) { return is_offered_to_all ? -1 : 0; }
+/* Set in a write thread from our first callback to our last. It is no
+ * _Thread_local: in a plugin, the C library allocates those on first use, and
+ * ends the daemon if it cannot. */
+static pthread_key_t offered_to_all;
+static bool has_key;
+
+int mlt_status_of_unwritten_value(void) {
+  return has_key && pthread_getspecific(offered_to_all) ? -1 : 0;
+}
 
 static int on_offered_to_all(const data_set_t *set, const value_list_t *list,
                              user_data_t *data) {
   (void)set;
-  (void)list;
   (void)data;
-  is_offered_to_all = true;
-  return mlt_status_of_unwritten_value();
+  pthread_setspecific(offered_to_all, list);
+  return -1;
 }
 
 static int on_written(const data_set_t *set, const value_list_t *list,
@@ -23,7 +30,8 @@ static int on_written(const data_set_t *set, const value_list_t *list,
   (void)set;
   mlt_pacer_note(data->data, list, true);
   int status = mlt_status_of_unwritten_value();
-  is_offered_to_all = false;
+  if (has_key)
+    pthread_setspecific(offered_to_all, NULL);
   return status;
 }
 
@@ -38,7 +46,9 @@ static int on_cached(cache_event_t *event, user_data_t *data) {
 }
 
 void mlt_taps_register_first(void) {
-  plugin_register_write(MLT_PLUGIN "-first", on_offered_to_all, NULL);
+  has_key = pthread_key_create(&offered_to_all, NULL) == 0;
+  if (has_key)
+    plugin_register_write(MLT_PLUGIN "-first", on_offered_to_all, NULL);
 }
 
 void mlt_taps_register_last(struct mlt_pacer *pacer) {
