@@ -71,6 +71,7 @@ struct mlt_checkpoints {
   bool rows_name_checkpoints, has_logged_limit, is_up_to_date, needs_reread;
   bool has_logged_series;
   uint32_t reference_round;
+  double discarded_until; /* the time of the newest that the limit left out */
   /* Those that want points, by row_step; and the first for the last step. */
   MLT_ARRAY(struct mlt_checkpoint *) index;
   bool is_indexed;

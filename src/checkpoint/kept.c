@@ -6,23 +6,6 @@
 /* Files written this close together are one save, or one copy of many. */
 #define SAME_MOMENT_S 2.0
 
-/* Those with no step go first, and aliases after their originals. */
-static int by_step(const void *a, const void *b) {
-  const struct mlt_checkpoint *x = *(struct mlt_checkpoint *const *)a;
-  const struct mlt_checkpoint *y = *(struct mlt_checkpoint *const *)b;
-  if (x->step != y->step)
-    return MLT_ORDER(x->step, y->step);
-  if (x->info.is_alias != y->info.is_alias)
-    return x->info.is_alias - y->info.is_alias;
-  return strverscmp(x->path, y->path);
-}
-
-static int by_time(const void *a, const void *b) {
-  double x = (*(struct mlt_checkpoint *const *)a)->info.time;
-  double y = (*(struct mlt_checkpoint *const *)b)->info.time;
-  return x != y ? MLT_ORDER(x, y) : by_step(a, b);
-}
-
 /* The job's step when it saved this one, or MLT_NO_STEP. */
 static int64_t step_at_save(const struct mlt_checkpoints *set,
                             const struct mlt_checkpoint *checkpoint) {
@@ -93,13 +76,13 @@ static bool is_best_copy_of(const struct mlt_checkpoint *checkpoint,
 static void list_kept(struct mlt_checkpoints *set) {
   __typeof__(set->kept) *kept = &set->kept;
   list_complete(set);
-  MLT_SORT(*kept, by_time);
+  MLT_SORT(*kept, mlt_checkpoint_by_time);
   for (size_t i = 0; i < kept->len; i++)
     if (kept->at[i]->counted_time != kept->at[i]->info.time)
       count_save(set, kept->at[i]);
   double newest = kept->len ? kept->at[kept->len - 1]->info.time : 0;
 
-  MLT_SORT(*kept, by_step);
+  MLT_SORT(*kept, mlt_checkpoint_by_step);
   size_t len = 0;
   set->kept_bytes = 0;
   set->latest = NULL;

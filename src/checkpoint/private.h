@@ -20,6 +20,10 @@ const char *mlt_checkpoints_keep_name(struct mlt_checkpoints *set,
                                       const char *name);
 void mlt_checkpoints_forget_names(struct mlt_checkpoints *set);
 
+/* order.c. For qsort, on pointers to checkpoints. */
+int mlt_checkpoint_by_step(const void *a, const void *b);
+int mlt_checkpoint_by_time(const void *a, const void *b);
+
 /* best.c. NULL if nothing tells. */
 const struct mlt_checkpoint *
 mlt_checkpoints_find_best(const struct mlt_checkpoints *set);

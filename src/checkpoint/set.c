@@ -7,6 +7,7 @@
 
 enum {
   MAX_CHECKPOINTS = 20000,
+  DISCARDED_AT_ONCE = MAX_CHECKPOINTS / 10,
   MAX_AWAITED = 64,
   QUIET_S = 30,
 };
@@ -21,6 +22,7 @@ mlt_checkpoints_create(struct mlt_context *context, const char *job_path,
                                     .supplier = supplier,
                                     .job_step = MLT_NO_STEP,
                                     .saved_time = -INFINITY,
+                                    .discarded_until = -INFINITY,
                                     .saved_step = MLT_NO_STEP,
                                     .next_unconfirmed = INFINITY};
   return set;
@@ -69,7 +71,39 @@ static void discard(struct mlt_checkpoints *set,
   free_checkpoint(checkpoint);
 }
 
-/* Finds it, or adds it. NULL at the limit, or if memory ran out. */
+/* Gives up the oldest tenth, but not the best. One that a list names and that
+ * is not on disk has no time, and so goes first. False if memory ran out. */
+static bool discard_oldest(struct mlt_checkpoints *set) {
+  MLT_ARRAY(struct mlt_checkpoint *) oldest = {0};
+  if (!MLT_RESERVE(oldest, MAX_CHECKPOINTS))
+    return false;
+  MLT_EACH (checkpoint, set->all)
+    if (checkpoint != set->best &&
+        (checkpoint->file || !checkpoint->is_referenced_by_row))
+      oldest.at[oldest.len++] = checkpoint;
+  MLT_SORT(oldest, mlt_checkpoint_by_time);
+  for (size_t i = 0; i < MLT_MIN(oldest.len, DISCARDED_AT_ONCE); i++) {
+    set->discarded_until = oldest.at[i]->info.time;
+    discard(set, oldest.at[i]);
+  }
+  free(oldest.at);
+  mlt_drop(set->context, &set->has_logged_limit, set->job_path,
+           "over 20000 checkpoints; the oldest are left out");
+  return true;
+}
+
+/* A file may list it again, and that is no new save. */
+static bool was_discarded(const struct mlt_checkpoints *set,
+                          const struct mlt_checkpoint_info *info) {
+  if (HASH_COUNT(set->all) < MAX_CHECKPOINTS - DISCARDED_AT_ONCE ||
+      info->time >= set->discarded_until)
+    return false;
+  struct mlt_checkpoint *checkpoint;
+  HASH_FIND_STR(set->all, info->path, checkpoint);
+  return !checkpoint;
+}
+
+/* Finds it, or adds it. NULL if memory ran out. */
 static struct mlt_checkpoint *checkpoint_at(struct mlt_checkpoints *set,
                                             const char *path) {
   struct mlt_checkpoint *checkpoint;
@@ -77,12 +111,8 @@ static struct mlt_checkpoint *checkpoint_at(struct mlt_checkpoints *set,
   HASH_FIND(hh, set->all, path, len, checkpoint);
   if (checkpoint)
     return checkpoint;
-  if (HASH_COUNT(set->all) == MAX_CHECKPOINTS) {
-    mlt_drop(set->context, &set->has_logged_limit, set->job_path,
-             "over 20000 checkpoints; the rest are left out");
-    return NULL;
-  }
-  checkpoint = calloc(1, sizeof *checkpoint + len + 1);
+  if (HASH_COUNT(set->all) < MAX_CHECKPOINTS || discard_oldest(set))
+    checkpoint = calloc(1, sizeof *checkpoint + len + 1);
   if (checkpoint) {
     memcpy(checkpoint->path, path, len);
     checkpoint->step = checkpoint->row_step = MLT_NO_STEP;
@@ -200,7 +230,8 @@ mlt_checkpoints_set(struct mlt_checkpoints *set,
     checkpoint->is_still_listed = false;
   for (size_t i = 0; i < count; i++) {
     const struct mlt_checkpoint_info *info = &infos[i];
-    checkpoint = checkpoint_at(set, info->path);
+    checkpoint =
+        was_discarded(set, info) ? NULL : checkpoint_at(set, info->path);
     if (!checkpoint)
       continue;
     bool may_be_none = info->is_doubtful && info->completeness == MLT_PARTIAL;

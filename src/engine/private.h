@@ -89,6 +89,7 @@ struct mlt_job_slot {
   bool has_backlog, has_undelivered, is_hidden, was_retired;
   bool has_logged_reread;
   int error;
+  int64_t empty_bytes; /* the size of its files when they held no point */
 
   struct mlt_known_process known_process;
   struct mlt_process_watch *search; /* for its writer, while it is not loaded */
@@ -127,6 +128,7 @@ struct mlt_engine {
   struct mlt_jobs jobs;
   struct mlt_job_slot *slots;
   size_t loaded, searches;
+  uint32_t crowded_until; /* before this poll, a job waits under MaxRuns */
   bool needs_grouping;
   bool has_looked; /* so a file that appears from now on is new */
   bool is_closing;

@@ -116,20 +116,36 @@ static void retire_unread(struct mlt_engine *engine,
   slot->wants_search = true;
 }
 
-static bool has_only_empty_files(const struct mlt_job_slot *slot) {
+/* -1 if the job has a file that is not appended to. */
+static int64_t tailed_bytes(const struct mlt_job_slot *slot) {
+  uint64_t bytes = 0;
   for (size_t i = 0; i < slot->files.len; i++) {
     const struct mlt_file *file = slot->files.at[i]->file;
-    if (file->file_stat.size || !mlt_reader_tails(file->reader))
-      return false;
+    if (!mlt_reader_tails(file->reader))
+      return -1;
+    bytes += file->file_stat.size;
   }
-  return true;
+  return (int64_t)bytes;
+}
+
+/* Only reading shows that files hold nothing but their headers. Such a job
+ * gives its place to one that waits, and counts as empty until it grows. */
+static void give_way_if_empty(struct mlt_engine *engine,
+                              struct mlt_job_slot *slot) {
+  if (engine->tree.poll >= engine->crowded_until || !slot->summary ||
+      slot->summary->has_begun || mlt_alert_set_has_open(&slot->alerts) ||
+      2 * engine->loaded <= engine->context.config->max.runs ||
+      tailed_bytes(slot) < 0)
+    return;
+  slot->empty_bytes = tailed_bytes(slot);
+  mlt_slot_unload(engine, slot, NULL);
 }
 
 /* Returns the limit that keeps the job from being loaded, or 0. */
 static int limit_in_the_way(const struct mlt_engine *engine,
                             const struct mlt_job_slot *slot) {
   size_t most = engine->context.config->max.runs;
-  if (2 * engine->loaded >= most && has_only_empty_files(slot))
+  if (2 * engine->loaded >= most && tailed_bytes(slot) == slot->empty_bytes)
     return MLT_EEMPTY_RUNS;
   if (engine->loaded >= most &&
       !mlt_dir_has_share_for_job(&engine->tree, slot->dir))
@@ -144,6 +160,8 @@ static void load(struct mlt_engine *engine, struct mlt_job_slot *slot) {
     mlt_slot_set_phase(slot, MLT_SLOT_UNLOADED);
   }
   int limit = limit_in_the_way(engine, slot);
+  if (limit == MLT_ERUNS)
+    engine->crowded_until = engine->tree.poll + 2;
   if (limit) {
     mlt_set_error(context, slot->dir->path, &slot->error, -limit);
     mlt_tree_note_hidden(&engine->tree, slot->dir->path, limit);
@@ -237,4 +255,6 @@ void mlt_slot_watch(struct mlt_engine *engine, struct mlt_job_slot *slot) {
   else if (slot->phase == MLT_SLOT_LOADING)
     mlt_slot_set_phase(slot, MLT_SLOT_LIVE);
   mlt_slot_queue_delivery(engine, slot);
+  if (!slot->has_backlog)
+    give_way_if_empty(engine, slot);
 }

@@ -1,12 +1,12 @@
 /* Words and counts what cannot be seen. */
-#include "scan/tree.h"
+#include "scan/private.h"
 
 #include <errno.h>
 #include <stdio.h>
 
 static const char *describe(int error) {
   static const char *const limits[] = {
-      "more entries than MaxEntries; the rest are not looked at",
+      "more entries than MaxEntries; some are not looked at",
       "more files than MaxFiles; the oldest are not read",
       "more files than MaxFiles; the oldest checkpoints are not read",
       "it is MaxDepth deep; its directories are not entered",
@@ -39,6 +39,12 @@ void mlt_set_error(struct mlt_context *context, const char *path, int *error,
   mlt_log(context, MLT_WARNING, path, "%s%s", describe(now),
           mlt_error_is_limit(now) ? "" : "; will try again");
   mlt_explain(context, path, "left: %s", describe(now));
+}
+
+void mlt_dir_set_error(struct mlt_tree *tree, struct mlt_dir *dir, int status) {
+  if (!dir->parent ||
+      !mlt_config_ignores_run(tree->context->config, dir->path, dir->path))
+    mlt_set_error(tree->context, dir->path, &dir->error, status);
 }
 
 void mlt_file_set_error(struct mlt_tree *tree, struct mlt_file *file,

@@ -1,46 +1,20 @@
-/* Decides what gives way when a limit is reached. */
+/* Decides what gives way at MaxRuns and at MaxFiles. */
 #include "scan/private.h"
 
 #include <errno.h>
 
-/* MaxDirectories and MaxRuns each have a reserve of one tenth. Every directory
- * has its share of that, which nothing beside it can use up. So one user's data
- * set or sweep hides nobody else's runs, however deep the users' folders lie.
- */
+/* Beyond MaxRuns there is a reserve of one tenth. A directory may take only its
+ * share of what is left of that, so sweeps that come one after another still
+ * leave some for a run beside them. */
 enum { RESERVE_DIVISOR = 10 };
-
-static const struct mlt_dir *top_folder_of(const struct mlt_dir *dir) {
-  while (dir->depth > 1)
-    dir = dir->parent;
-  return dir;
-}
-
-bool mlt_dir_has_room_for_child(const struct mlt_tree *tree,
-                                const struct mlt_dir *dir, size_t listed) {
-  size_t most = tree->context->config->max.directories;
-  size_t reserve = most / RESERVE_DIVISOR;
-  if (tree->directories >= most)
-    return false;
-  if (tree->directories < most - reserve || !dir->parent)
-    return true;
-  /* A tree of many small folders may use all of the limit. */
-  if (top_folder_of(dir)->descendants < reserve)
-    return true;
-  if (dir->share * (double)reserve >= (double)listed)
-    return true;
-  for (; dir; dir = dir->parent)
-    if (dir->descendants + 1 <= dir->share * (double)reserve)
-      return true;
-  return false;
-}
 
 bool mlt_dir_has_share_for_job(const struct mlt_tree *tree,
                                const struct mlt_dir *dir) {
-  size_t reserve = tree->context->config->max.runs / RESERVE_DIVISOR;
-  if (tree->top->jobs >= tree->context->config->max.runs + reserve)
-    return false;
+  size_t most = tree->context->config->max.runs;
+  size_t most_with_reserve = most + most / RESERVE_DIVISOR;
+  double left = (double)most_with_reserve - tree->top->jobs;
   for (; dir; dir = dir->parent)
-    if (dir->jobs + 1 <= dir->share * (double)reserve)
+    if (dir->jobs + 1 <= dir->share * left)
       return true;
   return false;
 }
@@ -131,6 +105,8 @@ int mlt_listing_limit_files(struct mlt_tree *tree, const struct mlt_dir *dir,
     files->at[i] = candidates[i].found;
   files->len = most;
   MLT_SORT(*files, by_name);
+  if (listing->limit == MLT_EENTRIES)
+    return 0;
   if (!listing->limit)
     listing->limit = MLT_ECHECKPOINTS;
   for (size_t i = most; i < count; i++)

@@ -5,10 +5,15 @@
 
 #include <fnmatch.h>
 
+/* Beyond MaxEntries, names are skimmed up to so many in all. */
+enum { SKIM_FACTOR = 16, LEAST_SKIMMED = 100000 };
+
 struct lister {
   struct mlt_tree *tree;
   struct mlt_dir *dir;
-  MLT_ARRAY(struct mlt_listed_name) names;
+  mlt_name_list names;
+  struct mlt_skim skim;
+  size_t entry_count;
   struct mlt_listing *out;
   size_t log_count;     /* by their names */
   const char *why_left; /* of the entry that was last chosen for */
@@ -199,8 +204,8 @@ static int sort_by_reader(struct lister *lister,
   return 0;
 }
 
-static int add_name(void *context, const char *name, enum mlt_file_type type) {
-  struct lister *lister = context;
+static int add_name(struct lister *lister, const char *name,
+                    enum mlt_file_type type) {
   struct mlt_arena *arena = lister->tree->scratch;
   if (MLT_APPEND(arena, lister->names) < 0)
     return -ENOMEM;
@@ -208,21 +213,43 @@ static int add_name(void *context, const char *name, enum mlt_file_type type) {
   return mlt_keep_text(arena, mlt_str(name), &MLT_LAST(lister->names).name);
 }
 
+static int on_entry(void *context, const char *name, enum mlt_file_type type) {
+  struct lister *lister = context;
+  if (lister->entry_count++ < lister->tree->context->config->max.entries)
+    return add_name(lister, name, type);
+  if (!mlt_proceed(lister->tree->context))
+    return -EINTR;
+  return mlt_skim_note(&lister->skim, name, type);
+}
+
+/* Returns 0 or a negative errno, as do the functions below. */
+static int add_if_there(struct lister *lister, const char *name) {
+  char path[PATH_MAX];
+  if (!mlt_path_join(path, mlt_str(lister->dir->path), name))
+    return -ENAMETOOLONG;
+  struct mlt_file_stat file_stat;
+  int status = mlt_root_stat(&lister->tree->root, path, &file_stat);
+  if (status == 0)
+    return add_name(lister, name, file_stat.type);
+  return status == -ENOENT ? 0 : status;
+}
+
 /* A plain name in the pattern needs no listing, and so no right to list. */
-static int64_t list_names(struct lister *lister) {
+static int list_names(struct lister *lister) {
   struct mlt_tree *tree = lister->tree;
   const struct mlt_dir *dir = lister->dir;
   const char *name =
       dir->depth < tree->pattern.len ? tree->pattern.at[dir->depth] : "*";
-  char path[PATH_MAX];
-  if (strpbrk(name, "*?[\\") || !mlt_path_join(path, mlt_str(dir->path), name))
-    return mlt_root_list(&tree->root, dir->path,
-                         tree->context->config->max.entries, add_name, lister);
-  struct mlt_file_stat file_stat;
-  int status = mlt_root_stat(&tree->root, path, &file_stat);
-  if (status == 0)
-    return add_name(lister, name, file_stat.type);
-  return status == -ENOENT ? 0 : status;
+  if (!strpbrk(name, "*?[\\"))
+    return add_if_there(lister, name);
+  size_t most = SKIM_FACTOR * tree->context->config->max.entries;
+  int64_t status = mlt_root_list(
+      &tree->root, dir->path, MLT_MAX(most, LEAST_SKIMMED), on_entry, lister);
+  if (status < 0 && status != -E2BIG)
+    return (int)status;
+  if (lister->entry_count == lister->names.len)
+    return 0;
+  return mlt_skim_choose(&lister->skim, tree->scratch, &lister->names);
 }
 
 static int by_name(const void *a, const void *b) {
@@ -230,16 +257,49 @@ static int by_name(const void *a, const void *b) {
                 ((const struct mlt_listed_name *)b)->name);
 }
 
+static void sort_without_repeats(mlt_name_list *names) {
+  MLT_SORT(*names, by_name);
+  size_t len = 0;
+  for (size_t i = 0; i < names->len; i++)
+    if (!len || by_name(&names->at[len - 1], &names->at[i]) != 0)
+      names->at[len++] = names->at[i];
+  names->len = len;
+}
+
+/* What we watch stays watched while it exists, even if MaxEntries has left it
+ * out of this listing. */
+static int add_watched(struct lister *lister) {
+  const struct mlt_dir *dir = lister->dir;
+  size_t sorted = lister->names.len, files = dir->files.len;
+  for (size_t i = 0; i < files + dir->children.len; i++) {
+    struct mlt_listed_name watched = {
+        .name = i < files ? dir->files.at[i]->name
+                          : dir->children.at[i - files]->name};
+    if (bsearch(&watched, lister->names.at, sorted, sizeof watched, by_name))
+      continue;
+    int status = add_if_there(lister, watched.name);
+    if (status < 0)
+      return status;
+  }
+  if (lister->names.len > sorted)
+    sort_without_repeats(&lister->names);
+  return 0;
+}
+
 int64_t mlt_dir_list(struct mlt_tree *tree, struct mlt_dir *dir,
                      struct mlt_listing *listing) {
   mlt_arena_reset(tree->scratch);
   *listing = (struct mlt_listing){0};
   struct lister lister = {.tree = tree, .dir = dir, .out = listing};
-  int64_t status = list_names(&lister);
-  listing->is_partial = status == -E2BIG;
-  if (status < 0 && !listing->is_partial)
+  int status = list_names(&lister);
+  mlt_skim_clear(&lister.skim);
+  if (status < 0)
     return status;
-  MLT_SORT(lister.names, by_name);
+  sort_without_repeats(&lister.names);
+  bool is_partial = lister.entry_count > tree->context->config->max.entries;
+  status = is_partial ? add_watched(&lister) : 0;
+  if (status < 0)
+    return status;
   dir->has_undecided = false;
   for (size_t i = 0; i < lister.names.len; i++)
     lister.log_count += is_named_as_log(&lister, &lister.names.at[i]);
@@ -254,6 +314,8 @@ int64_t mlt_dir_list(struct mlt_tree *tree, struct mlt_dir *dir,
       return status;
   }
   forget_unlisted(&lister);
+  if (is_partial)
+    listing->limit = MLT_EENTRIES;
   status = mlt_listing_limit_files(tree, dir, listing);
-  return status < 0 ? status : (int64_t)lister.names.len;
+  return status < 0 ? status : (int64_t)lister.entry_count;
 }

@@ -9,7 +9,6 @@ struct merging {
   struct mlt_tree *tree;
   struct mlt_dir *dir;
   struct mlt_listing *listing;
-  size_t file_count;
   size_t tails_kept, tails_lost;
   int status;
 };
@@ -30,13 +29,11 @@ static int order_of(const struct node_kind *kind, const void *node,
   return found ? strcmp(kind->name_of(node), found->name) : -1;
 }
 
-/* Both lists are sorted by name. What a partial listing did not reach is kept.
- */
+/* Both lists are sorted by name. */
 static void merge(struct merging *merging, const struct node_kind *kind,
                   node_list *nodes, const mlt_found_list *found_list) {
-  bool is_partial = merging->listing->is_partial;
   node_list old = *nodes, merged = {0};
-  if (!MLT_RESERVE(merged, found_list->len + (is_partial ? old.len : 0))) {
+  if (!MLT_RESERVE(merged, found_list->len)) {
     merging->status = -ENOMEM;
     return;
   }
@@ -55,7 +52,7 @@ static void merge(struct merging *merging, const struct node_kind *kind,
     else
       found = NULL;
 
-    if (node && !((found || is_partial) && kind->keep(merging, node, found))) {
+    if (node && !(found && kind->keep(merging, node, found))) {
       kind->discard(merging, node);
       node = NULL;
     }
@@ -82,8 +79,6 @@ static bool keep_dir(struct merging *merging, void *node,
                      const struct mlt_found *found) {
   (void)merging;
   const struct mlt_dir *dir = node;
-  if (!found)
-    return true;
   return is_log(found) ? dir->is_log
                        : !dir->is_log && dir->is_checkpoint ==
                                              (found->choice.reader != NULL);
@@ -91,15 +86,15 @@ static bool keep_dir(struct merging *merging, void *node,
 
 static void *create_dir(struct merging *merging,
                         const struct mlt_found *found) {
-  if (!mlt_dir_has_room_for_child(merging->tree, merging->dir,
-                                  merging->listing->children.len)) {
+  struct mlt_tree *tree = merging->tree;
+  if (tree->directories >= tree->context->config->max.directories) {
     merging->listing->limit = MLT_EDIRECTORIES;
     return NULL;
   }
   struct mlt_dir *child =
-      is_log(found) ? mlt_log_create_node(merging->tree, merging->dir,
-                                          found->name, found->choice)
-                    : mlt_dir_create(merging->tree, merging->dir, found->name);
+      is_log(found)
+          ? mlt_log_create_node(tree, merging->dir, found->name, found->choice)
+          : mlt_dir_create(tree, merging->dir, found->name);
   if (child)
     child->is_checkpoint = found->choice.reader && !child->is_log;
   else
@@ -120,7 +115,7 @@ static const char *name_of_file(const void *node) {
 static bool keep_file(struct merging *merging, void *node,
                       const struct mlt_found *found) {
   const struct mlt_file *file = node;
-  if (found && found->choice.reader != file->reader)
+  if (found->choice.reader != file->reader)
     return false;
   if (mlt_reader_tails(file->reader))
     merging->tails_kept++;
@@ -129,17 +124,9 @@ static bool keep_file(struct merging *merging, void *node,
 
 static void *create_file(struct merging *merging,
                          const struct mlt_found *found) {
-  /* A whole listing is within MaxFiles. A partial one adds to what we had. */
-  if (merging->listing->is_partial &&
-      merging->file_count >= merging->tree->context->config->max.files) {
-    merging->listing->limit = MLT_EFILES;
-    return NULL;
-  }
   struct mlt_file *file =
       mlt_file_create(merging->tree, merging->dir, found->name, found->choice);
-  if (file)
-    merging->file_count++;
-  else
+  if (!file)
     merging->status = -ENOMEM;
   return file;
 }
@@ -148,7 +135,6 @@ static void discard_file(struct merging *merging, void *node) {
   struct mlt_file *file = node;
   if (mlt_reader_tails(file->reader))
     merging->tails_lost++;
-  merging->file_count--;
   mlt_file_free(merging->tree, file);
 }
 
@@ -183,10 +169,7 @@ int mlt_dir_merge(struct mlt_tree *tree, struct mlt_dir *dir,
                                         discard_dir};
   static const struct node_kind files = {name_of_file, keep_file, create_file,
                                          discard_file};
-  struct merging merging = {.tree = tree,
-                            .dir = dir,
-                            .listing = listing,
-                            .file_count = dir->files.len};
+  struct merging merging = {.tree = tree, .dir = dir, .listing = listing};
   MERGE(&merging, &dirs, dir->children, &listing->children);
   MERGE(&merging, &files, dir->files, &listing->files);
   note_contents(dir);

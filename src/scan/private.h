@@ -45,15 +45,33 @@ struct mlt_found {
 typedef MLT_ARRAY(struct mlt_found) mlt_found_list;
 struct mlt_listing {
   mlt_found_list children, files;
-  bool is_partial;
   int limit; /* that left something out, or 0 */
 };
 
-/* limits.c. `listed` counts all the children that the directory has on disk. */
-bool mlt_dir_has_room_for_child(const struct mlt_tree *tree,
-                                const struct mlt_dir *dir, size_t listed);
-/* Leaves the newest files of each format, up to MaxFiles in all. Returns 0 or a
- * negative errno. */
+/* skim.c. A skim starts as all zeros. These return 0 or -ENOMEM. */
+typedef MLT_ARRAY(struct mlt_listed_name) mlt_name_list;
+struct mlt_skim {
+  struct mlt_name_kind *kinds;
+};
+/* For each name beyond MaxEntries. */
+int mlt_skim_note(struct mlt_skim *skim, const char *name,
+                  enum mlt_file_type type);
+/* Puts the most useful names in the place of some of the first MaxEntries. A
+ * name may then be there twice. */
+int mlt_skim_choose(struct mlt_skim *skim, struct mlt_arena *arena,
+                    mlt_name_list *names);
+void mlt_skim_clear(struct mlt_skim *skim);
+
+/* room.c. Forgets directories elsewhere, if these children have a better claim.
+ * It frees none that the walk is in, and none of their children. */
+void mlt_dir_make_room(struct mlt_tree *tree, struct mlt_dir *dir,
+                       const mlt_found_list *children);
+
+/* errors.c. Calls mlt_set_error, unless the directory is ignored. */
+void mlt_dir_set_error(struct mlt_tree *tree, struct mlt_dir *dir, int status);
+
+/* limits.c. Leaves the newest files of each format, up to MaxFiles in all.
+ * Returns 0 or a negative errno. */
 int mlt_listing_limit_files(struct mlt_tree *tree, const struct mlt_dir *dir,
                             struct mlt_listing *listing);
 

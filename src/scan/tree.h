@@ -54,7 +54,8 @@ struct mlt_dir {
   /* The root has 1, and each directory divides its own among its children. */
   double share;
   uint32_t next_listing, descendants;
-  uint32_t jobs; /* that are loaded, here and below */
+  uint32_t largest_child; /* its descendants, as the walk last saw them */
+  uint32_t jobs;          /* that are loaded, here and below */
   uint16_t depth;
   uint8_t pace,
       phase; /* the phase spreads the polls at which idle ones are due */

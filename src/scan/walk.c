@@ -123,7 +123,9 @@ static bool should_list(const struct mlt_tree *tree,
     return true;
   if (dir->has_undecided && !is_idle(tree, dir))
     return true;
-  return (dir->error || dir->has_undecided) &&
+  /* Only a change brings a directory back under MaxEntries. */
+  bool may_have_room = dir->error && dir->error != MLT_EENTRIES;
+  return (may_have_room || dir->has_undecided) &&
          mlt_dir_is_due(tree, dir, MLT_RETIRED_STRIDE);
 }
 
@@ -134,10 +136,9 @@ static int list(struct mlt_tree *tree, struct mlt_dir *dir) {
     return (int)count;
   dir->next_listing = tree->poll + (uint32_t)MLT_MIN(count / ENTRIES_PER_POLL,
                                                      MLT_RETIRED_STRIDE);
+  mlt_dir_make_room(tree, dir, &listing.children);
   int status = mlt_dir_merge(tree, dir, &listing);
-  if (status < 0)
-    return status;
-  return listing.is_partial ? -MLT_EENTRIES : -listing.limit;
+  return status < 0 ? status : -listing.limit;
 }
 
 /* False if the directory is no longer one, and must not be walked through. */
@@ -149,9 +150,7 @@ static bool settle(struct mlt_tree *tree, struct mlt_dir *dir, int status) {
   }
   if (!mlt_proceed(tree->context))
     return false;
-  if (!dir->parent ||
-      !mlt_config_ignores_run(tree->context->config, dir->path, dir->path))
-    mlt_set_error(tree->context, dir->path, &dir->error, status);
+  mlt_dir_set_error(tree, dir, status);
   return true;
 }
 
@@ -207,9 +206,11 @@ static void walk(struct mlt_tree *tree, struct mlt_dir *dir) {
   dir->was_hidden = dir->error && dir->error != MLT_ECHECKPOINTS;
   dir->has_live_below = dir->pace == MLT_PACE_LIVE;
   for (size_t i = 0; i < dir->children.len; i++) {
-    dir->children.at[i]->share = dir->share / (double)dir->children.len;
-    walk(tree, dir->children.at[i]);
-    if (dir->children.at[i]->has_live_below)
+    struct mlt_dir *child = dir->children.at[i];
+    child->share = dir->share / (double)dir->children.len;
+    walk(tree, child);
+    dir->largest_child = MLT_MAX(dir->largest_child, child->descendants);
+    if (child->has_live_below)
       dir->has_live_below = true;
   }
 }
