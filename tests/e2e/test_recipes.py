@@ -62,7 +62,7 @@ def test_the_cron_line_deletes_only_the_files_of_old_runs(tmp_path):
         path.parent.mkdir(parents=True)
         path.write_text("values")
         os.utime(path, (0, time.time() - days * 86400))
-    command = sample("README.md", "@daily").removeprefix("@daily root ")
+    command = sample("docs/stores.md", "@daily").removeprefix("@daily root ")
     subprocess.run(command.replace("/var/lib/collectd/rrd", str(tmp_path)), shell=True, check=True)
     assert sorted(os.listdir(tmp_path / "node")) == ["cpu-0", "mltrain_scalar-new"]
 
