@@ -148,6 +148,7 @@ static void gather(struct mlt_engine *engine, struct mlt_job_slot *slot) {
 
 void mlt_group(struct mlt_engine *engine) {
   engine->needs_grouping = false;
+  engine->needs_claiming = true;
   place(engine, engine->tree.top);
   if (engine->tree.outside)
     place(engine, engine->tree.outside);

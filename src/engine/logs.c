@@ -74,6 +74,8 @@ static void claim_output(struct mlt_engine *engine, struct mlt_job_slot *slot,
     slot->new_outside_logs++;
     log = mlt_tree_add_outside_log(&engine->tree, output.path, output.identity,
                                    output.owner);
+    if (!log) /* for lack of memory */
+      engine->needs_claiming = true;
   }
   if (!log)
     return;
@@ -224,25 +226,49 @@ static void release_claims(struct mlt_engine *engine,
   }
 }
 
+/* A hash of all that mlt_claim_logs asks of a job that is loaded. */
+static uint32_t hash_claim_grounds(const struct mlt_job_slot *slot) {
+  const struct mlt_launch_facts *launch = mlt_job_processes(slot->job)->launch;
+  uint32_t logs_with_steps = 0;
+  for (const struct mlt_log_summary *log = slot->summary->logs; log;
+       log = log->next)
+    logs_with_steps += log->step != MLT_NO_STEP;
+  if (!launch->number && !logs_with_steps)
+    return 0;
+  uint32_t grounds[] = {launch->number,
+                        (uint32_t)launch->writer.pid,
+                        (uint32_t)launch->output_count,
+                        *launch->job_id != '\0',
+                        has_live_writer(slot),
+                        mlt_job_is_outlived_by_logs(slot->job),
+                        logs_with_steps};
+  return (uint32_t)mlt_hash(MLT_HASH_START, grounds, sizeof grounds);
+}
+
+void mlt_slot_review_claims(struct mlt_engine *engine,
+                            struct mlt_job_slot *slot) {
+  uint32_t grounds = hash_claim_grounds(slot);
+  if (grounds != slot->claim_grounds)
+    engine->needs_claiming = true;
+  slot->claim_grounds = grounds;
+}
+
 void mlt_claim_logs(struct mlt_engine *engine) {
-  if (!mlt_config_reads_logs(engine->context.config))
+  if (!mlt_config_reads_logs(engine->context.config) ||
+      (!engine->needs_claiming && !engine->needs_grouping))
     return;
-  bool has_new_ids = engine->needs_grouping;
+  engine->needs_claiming = false;
   MLT_EACH_SLOT (slot, engine) {
     if (slot->phase == MLT_SLOT_RETIRED ||
         (slot->summary && mlt_job_is_outlived_by_logs(slot->job)))
       release_claims(engine, slot);
     slot->new_outside_logs = 0;
-    if (!has_live_writer(slot))
-      continue;
-    const struct mlt_process_answer *answer = mlt_job_processes(slot->job);
-    claim_outputs(engine, slot, answer->launch);
-    if (slot->claimed_launch != answer->launch->number)
-      has_new_ids = true;
-    slot->claimed_launch = answer->launch->number;
+    if (!slot->summary) /* its turn comes once it is loaded */
+      slot->claim_grounds = 0;
+    if (has_live_writer(slot))
+      claim_outputs(engine, slot, mlt_job_processes(slot->job)->launch);
   }
-  if (has_new_ids)
-    claim_slurm_logs(engine);
+  claim_slurm_logs(engine);
   MLT_EACH_SLOT (slot, engine)
     release_likely_logs(engine, slot);
 }

@@ -119,6 +119,7 @@ static bool check_job(struct mlt_engine *engine, struct mlt_job_slot *slot) {
   struct mlt_job_poll poll = {.visibility = visibility_of(engine, slot),
                               .watch_clock = engine->watch_clock};
   slot->summary = mlt_job_summarize(slot->job, &poll);
+  mlt_slot_review_claims(engine, slot);
   bool has_sent = mlt_alerts_check_job(&slot->alerts, output, slot->summary);
   mlt_job_end_poll(slot->job,
                    slot->alerts.open[MLT_ALERT_STALL] || !output->alert);
@@ -130,6 +131,7 @@ static bool check_job(struct mlt_engine *engine, struct mlt_job_slot *slot) {
     has_sent = true;
   mlt_slot_unload(engine, slot, "the run is retired");
   mlt_slot_set_phase(slot, MLT_SLOT_RETIRED);
+  engine->needs_claiming = true;
   slot->known_process = (struct mlt_known_process){0};
   return has_sent;
 }

@@ -95,7 +95,7 @@ struct mlt_job_slot {
   struct mlt_process_watch *search; /* for its writer, while it is not loaded */
   bool wants_search;
   uint8_t new_outside_logs; /* in this scan, and so not yet members */
-  uint32_t claimed_launch;  /* whose logs have been looked for */
+  uint32_t claim_grounds;   /* see mlt_slot_review_claims */
 
   /* With LocalOnly. */
   uint64_t host; /* a hash of the one that its files name */
@@ -129,7 +129,7 @@ struct mlt_engine {
   struct mlt_job_slot *slots;
   size_t loaded, searches;
   uint32_t crowded_until; /* before this poll, a job waits under MaxRuns */
-  bool needs_grouping;
+  bool needs_grouping, needs_claiming;
   bool has_looked; /* so a file that appears from now on is new */
   bool is_closing;
 
@@ -239,7 +239,12 @@ bool mlt_slot_names_live_writer(const struct mlt_engine *engine,
                                 const struct mlt_job_slot *slot);
 
 /* logs.c */
-/* In each scan, before the grouping. */
+/* After each summary: notes whether the job's claims to logs may have changed.
+ */
+void mlt_slot_review_claims(struct mlt_engine *engine,
+                            struct mlt_job_slot *slot);
+/* In each scan, before the grouping. It does nothing unless the tree or a job
+ * has changed in a way that matters. */
 void mlt_claim_logs(struct mlt_engine *engine);
 /* After the grouping, which is then due again: gives the jobs that it found the
  * logs that they had before. */

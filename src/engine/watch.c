@@ -113,7 +113,7 @@ static void retire_unread(struct mlt_engine *engine,
   for (size_t i = 0; i < slot->files.len; i++)
     mlt_stream_skip_past(&slot->files.at[i]->stream, engine->context.now.wall);
   mlt_slot_set_phase(slot, MLT_SLOT_RETIRED);
-  slot->wants_search = true;
+  slot->wants_search = engine->needs_claiming = true;
 }
 
 /* -1 if the job has a file that is not appended to. */
