@@ -1,4 +1,4 @@
-"""The man pages name every option, series, alert and flag that the product has."""
+"""The manual names every option, series, alert and flag that the product has."""
 import os
 import pwd
 import re
@@ -83,6 +83,41 @@ def test_every_alert_is_described(tmp_path):
     alerts = alerts_taken(tmp_path)
     assert "stall" in alerts
     assert sorted(described_alerts()) == sorted(alerts)
+
+
+def alert_section(name):
+    return page("alerting.md").split(f"\n## {name}\n")[1].split("\n## ")[0]
+
+
+@pytest.mark.parametrize("name", described_alerts())
+def test_the_guide_has_a_section_for_each_alert(name):
+    assert re.search(r"(?s)\n    /srv/runs.*\*\*What to do\.\*\*.*\*\*How to tune it\.\*\*",
+                     alert_section(name))
+
+
+@pytest.mark.parametrize("name", described_alerts())
+def test_the_guide_and_the_man_page_give_the_same_defaults(name):
+    heading = re.search(rf"(?m)^\\fB{name}\\fP \((?:WARN|FAIL).*", page("collectd-mltrain.5"))[0]
+    in_man_page = re.findall(r"\\fB(\w+)\\fP ([\d.]+)", heading)
+    in_guide = re.findall(r"`(\w+)`\s\(([\d.]+)", alert_section(name))
+    assert dict(in_guide) == dict(in_man_page)
+
+
+def anchors(path):
+    headings = re.findall(r"(?m)^#+ (.*)", path.read_text())
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_pages_that_are_installed():
+    pages = [SOURCE / "README.md", *SOURCE.glob("docs/*.md")]
+    installed = {path.resolve() for path in [*pages, *SOURCE.glob("docs/*.png")]}
+    broken = []
+    for path in pages:
+        for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", path.read_text()):
+            target = (path.parent / (file or path.name)).resolve()
+            if target not in installed or (anchor and anchor not in anchors(target)):
+                broken.append(f"{path.name}: {file}#{anchor}")
+    assert broken == []
 
 
 def test_an_invented_series_does_not_pass_for_described():
