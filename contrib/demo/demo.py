@@ -58,9 +58,13 @@ and put this in /etc/collectd/collectd.conf:
   <Plugin mltrain>
     Directory {directory}
   </Plugin>
+  <Plugin syslog>
+    NotifyLevel "OKAY"
+  </Plugin>
 
-Values go to the write plugins that collectd already has. Runs that have been
-silent for an hour are left out, unless you set RetireAfter."""
+The second block sends alerts to the system log. Values go to the write plugins
+that collectd already has. Runs that have been silent for an hour are left out,
+unless you set RetireAfter."""
 
 
 def quoted(path: object) -> str:
