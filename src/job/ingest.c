@@ -253,7 +253,7 @@ COLD static void note_closing(struct mlt_input *input,
                               const struct mlt_value *value) {
   /* The rest of the closing row is dated a moment later. */
   input->ending = (struct mlt_ending){MLT_OUTCOME_FINISHED, value->step,
-                                      value->time + 5, 0};
+                                      value->time + MLT_LAST_POINTS_S, 0};
 }
 
 /* True if the job has gone on for long without writing to that format. */

@@ -81,6 +81,9 @@ struct mlt_ending {
   double time;
   int64_t planned_steps; /* 0 if unknown */
 };
+/* A job's other loggers may write their last points this long after one of them
+ * has told of the end. So it is added to the time of such an end. */
+#define MLT_LAST_POINTS_S 5.0
 
 /* What a file adds about its process, or about the end that it tells of. */
 struct mlt_ending_cause {

@@ -10,8 +10,6 @@
 #define SAMPLER "samplers/[]"
 #define EXCEPTION_FRAME "exception/frames/[]"
 #define STACK_FRAME "stacks/[]/frames/[]"
-/* The job's writers may flush a little after its last snapshot. */
-#define LAST_POINTS_S 5.0
 enum { VERSION = 1, MAX_FRAMES = 1000 };
 
 typedef MLT_ARRAY(struct mlt_stack_frame) frame_list;
@@ -264,7 +262,7 @@ static int read_snapshot(struct mlt_reading *reading,
   observer->writer(observer, &snapshot.writer);
   struct mlt_ending ending = {.outcome = snapshot.outcome,
                               .step = MLT_NO_STEP,
-                              .time = snapshot.time + LAST_POINTS_S};
+                              .time = snapshot.time + MLT_LAST_POINTS_S};
   observer->ending(observer, &ending);
   observer->cause(observer, &snapshot.cause);
   for (size_t i = 0; i < snapshot.samplers.len; i++)

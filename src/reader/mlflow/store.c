@@ -9,8 +9,6 @@
 #define METRICS "metrics/"
 enum { RUN_ID_LEN = 32, MAX_META_BYTES = 1 << 20, MAX_SHOWN = 60 };
 enum { STATUS_FINISHED = 3, STATUS_FAILED, STATUS_KILLED };
-/* Points that are logged in the background may come a little after the end. */
-#define LAST_POINTS_S 5.0
 
 static bool is_run_id(struct mlt_str name) {
   return name.len == RUN_ID_LEN &&
@@ -86,7 +84,7 @@ static int read_meta(struct mlt_reading *reading,
     time = fmax(time, end_ms / 1000);
   struct mlt_ending ending = {.outcome = outcome_of(status),
                               .step = MLT_NO_STEP,
-                              .time = time + LAST_POINTS_S};
+                              .time = time + MLT_LAST_POINTS_S};
   reading->observer->ending(reading->observer, &ending);
   return 0;
 }

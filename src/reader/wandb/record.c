@@ -22,8 +22,6 @@ enum {
 };
 enum { VARINT, FIXED64, BYTES, FIXED32 = 5 };
 enum { CTRL_C_CODE = 255, LOG_HEAD_BYTES = 256 };
-/* Other loggers of the job may write a moment after this one has closed. */
-#define LAST_POINTS_S 5.0
 
 struct field {
   uint64_t number, integer;
@@ -221,7 +219,8 @@ static void read_exit(struct mlt_reading *reading, struct mlt_str exit,
   struct mlt_ending ending = {
       .outcome = MLT_OUTCOME_FAILED,
       .step = MLT_NO_STEP,
-      .time = fmax(last_time, reading->file_stat->modified) + LAST_POINTS_S};
+      .time =
+          fmax(last_time, reading->file_stat->modified) + MLT_LAST_POINTS_S};
   if (code == 0)
     ending.outcome = MLT_OUTCOME_FINISHED;
   else if (code == CTRL_C_CODE)
