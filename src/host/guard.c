@@ -28,15 +28,6 @@ struct mlt_guard {
   size_t hung_count;
 };
 
-bool mlt_thread_join(pthread_t thread, double deadline) {
-  struct mlt_time now = mlt_now();
-  struct timespec until = mlt_timespec(now.wall + deadline - now.mono);
-  if (pthread_timedjoin_np(thread, NULL, &until) == 0)
-    return true;
-  pthread_detach(thread);
-  return false;
-}
-
 void mlt_thread_take_own_rights(void) {
   setfsuid(geteuid());
   setfsgid(getegid());

@@ -24,8 +24,6 @@ int mlt_guard_run(struct mlt_guard *guard, uint64_t key, mlt_guarded_call *call,
                   void *data, size_t size);
 bool mlt_guard_is_hung(struct mlt_guard *guard, uint64_t key);
 
-/* False, with the thread detached, if the monotonic `deadline` passes. */
-bool mlt_thread_join(pthread_t thread, double deadline);
 /* Undoes the file system user that a thread inherits from its creator. */
 void mlt_thread_take_own_rights(void);
 #endif

@@ -2,6 +2,8 @@
  * picks up its answers. */
 #include "host/service.h"
 
+#include "base/join.h"
+
 #include <errno.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -275,6 +277,7 @@ void mlt_processes_stop(struct mlt_processes *processes, double deadline) {
   eventfd_write(service->wake, 1);
   bool has_spy_ended = mlt_spy_stop(service->spy, deadline);
   /* A thread that is left behind may still use the service. */
-  if (mlt_thread_join(service->thread, deadline) && has_spy_ended)
+  _Atomic double until = deadline;
+  if (mlt_thread_join(service->thread, &until, NULL) && has_spy_ended)
     free_service(service);
 }
