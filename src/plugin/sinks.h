@@ -1,5 +1,5 @@
-/* Carries tracebacks through collectd to the sinks. A traceback waits here as a
- * parcel, while a value with its id goes through the queue and the filter
+/* Carries tracebacks through collectd to the sinks. A traceback waits here
+ * while a value with its id goes through the queue and the filter
  * chains to the write callback of each Sink that is to have it. */
 #ifndef MLT_SINKS_H
 #define MLT_SINKS_H
@@ -20,6 +20,7 @@ void mlt_sinks_stop(struct mlt_sinks *sinks);
 /* False if the sender had to give way first. */
 bool mlt_sinks_announce(struct mlt_sinks *sinks, struct mlt_sender *sender,
                         const char *job, struct mlt_traceback *traceback);
-/* Once an interval: dispatches the sinks' health, and lets old parcels go. */
+/* Once an interval: dispatches the sinks' health, and forgets the tracebacks
+ * whose values have been through the queue. */
 void mlt_sinks_report(struct mlt_sinks *sinks);
 #endif
