@@ -61,7 +61,8 @@ static void add_sparkline(struct mlt_table *table,
   size_t count = loss ? mlt_series_trend(loss, means) : 0;
   size_t len = MLT_MIN(count, (size_t)SPARK_LEN);
   for (size_t i = 0; i < len; i++) {
-    means[i] = means[len > 1 ? i * (count - 1) / (len - 1) : 0];
+    /* A bar stands for one mean or two. It takes the higher, to keep a peak. */
+    means[i] = fmax(means[i * count / len], means[(i + 1) * count / len - 1]);
     low = fmin(low, means[i]);
     high = fmax(high, means[i]);
   }

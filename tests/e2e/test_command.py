@@ -205,6 +205,14 @@ def test_a_hugging_face_job_with_its_event_files_is_one_row(mltrain):
     assert row.split()[:3] == [".", last_attempt["state"], str(last_attempt["step"])]
 
 
+def test_a_trend_shows_a_peak_wherever_it_is(runs, mltrain):
+    for peak in range(30):
+        EventFile(runs / str(peak)).append(
+            b"".join(scalar("loss", step, 9 if step == peak else 1) for step in range(30)))
+    rows = mltrain("runs", runs, env={"LC_ALL": "C"}).stdout.splitlines()[1:]
+    assert [row.count("#") for row in rows] == [1] * 30
+
+
 def test_the_highest_point_of_a_trend_is_drawn_highest(runs, mltrain):
     for job in range(1, 41):  # for some of these, 7 * x / x is a little over 7
         events = EventFile(runs / str(job))

@@ -242,11 +242,18 @@ def test_saved_differently(runs, export, name, text, change):
 @pytest.mark.parametrize("name, text, cause", [
     ("mine.csv", "epoch;loss\n0;0,5\n1;0.25\n", '"0,5" in column "loss"'),
     ("mine.csv", "epoch,loss\n0,tensor(0.5)\n1,0.25\n", '"tensor(0.5)" in column "loss"'),
+    ("mine.jsonl", '{"step": 0, "lo\n{"step": 1, "loss": 0.25}\n', "line 1"),
+    ("mine.jsonl", '\0\0\0\n{"step": 1, "loss": 0.25}\n', "line 1"),
     ("mine.jsonl", '{"step": 0, "lr": 1}\n{"step": 0, "lo\n{"step": 1, "loss": 0.25}\n', "line 2")])
 def test_a_bad_row_is_named_and_costs_only_itself(runs, export, name, text, cause):
     write(runs / name, text)
     found = export(runs, status=3)
     assert found.points("loss") == [(1, 0.25)] and cause in found.messages
+
+
+def test_a_stray_quote_in_a_title_costs_no_row(runs, export):
+    write(runs / "mine.csv", '12" wafers\n' + TABLE)
+    assert export(runs).points("loss") == [(0, 0.5), (1, 0.25)]
 
 
 @pytest.mark.parametrize("name, text", [("mine.csv", TABLE), ("mine.jsonl", ROWS)])
@@ -262,6 +269,7 @@ def test_data_sets_make_no_run_and_no_warning(runs, export):
     write(runs / "data/train.jsonl", lines({"text": "a", "label": 1}, {"text": "b", "label": 0}))
     write(runs / "data/proofs.jsonl", lines({"step": 1, "text": "so", "label": 1}))
     write(runs / "data/metrics.json", json.dumps({"step": 5, "loss": 1}, indent=1))
+    write(runs / "data/log.json", '{"rows": [\n{"step": 5, "loss": 1}\n]}\n')
     write(runs / "data/out.log", "epoch, 1, loss, 0.5\n")
     shutil.copy(DATA / "saved-torch-steps/train_data.pt", runs / "data/step_1.pt")
     found = export(runs)
@@ -377,6 +385,19 @@ def test_side_files_draw_no_warning(runs, export, suffix):
     assert export(runs).points("loss") == [(1, 1)]
 
 
+@pytest.mark.parametrize("name", ["events.out.tfevents.1.host.etag", "read_tfevents.py"])
+def test_other_files_with_tfevents_in_their_names_draw_no_warning(runs, export, name):
+    write(runs / "events.out.tfevents.1.host", header() + scalar("loss", 1, 1))
+    write(runs / name, "0" * 64)
+    assert export(runs).points("loss") == [(1, 1)]
+
+
+def test_damage_is_told_in_an_event_file_of_a_host_with_a_domain(runs, export):
+    EventFile(runs).log(1, loss=1)
+    write(runs / "events.out.tfevents.1.host.example.org", "0" * 64)
+    assert "bad length" in export(runs, status=3).messages
+
+
 def trainer_state(step, rows):
     return json.dumps({"global_step": step, "max_steps": step, "log_history": rows},
                       separators=(",", ":"))
@@ -420,7 +441,7 @@ def test_a_run_whose_rows_are_all_too_long_is_shown(runs, export):
 def test_a_long_result_of_another_program_is_no_run(runs, mltrain):
     write(runs / "result.json", lines([{"mask": "x" * 5_000_000}]))
     done = mltrain("export", runs, status=1)
-    assert not done.stdout and "MaxLineBytes" not in done.stderr
+    assert not done.stdout and "not read as Ray results" in done.stderr
 
 
 def test_only_what_repeats_result_json_is_left(runs, export):
@@ -430,3 +451,13 @@ def test_only_what_repeats_result_json_is_left(runs, export):
     EventFile(runs, opened=9002).log(1, when=9002, torch=7)
     assert {(row["tag"], row["value"]) for row in export(runs).of("scalar")} == {
         ("loss", 1), ("ray/tune/loss", 1000), ("mine", 9001), ("torch", 7)}
+
+
+@pytest.mark.parametrize("rows", [
+    "", lines({**{f"score{n}": n for n in range(900)}, "training_iteration": 1, "timestamp": 9000})
+], ids=["no row yet", "a long first row"])
+def test_an_earlier_launch_of_a_ray_trial_is_read(runs, export, rows):
+    write(runs / "result.json", rows)
+    write(runs / "events.out.tfevents.1000.host",
+          header(1000) + scalar("ray/tune/loss", 1, 7, 1000))
+    assert export(runs).points("ray/tune/loss") == [(1, 7)]

@@ -12,6 +12,7 @@
 enum {
   FRAME_HEAD_BYTES = 12,
   FRAME_BYTES = 16,
+  MAX_ROW_START_BYTES = 1 << 20,
   TIME_FIELD = 0x09,
   CLOCK_SLACK_S = 30, /* a row is dated by the worker, an event by the driver */
 };
@@ -56,13 +57,29 @@ static int visit_row(void *time, const struct mlt_json_item *item) {
   return -ECANCELED;
 }
 
-/* NaN if it cannot be told. */
+/* NaN if it cannot be told. A launch that has emptied the file has its first
+ * row still to come. */
 static double time_of_first_row(struct mlt_entry *entry) {
   char path[PATH_MAX], why[MLT_WHY_SIZE];
+  if (!mlt_path_join(path, mlt_str(entry->directory), "result.json"))
+    return NAN;
   double time = NAN;
-  if (mlt_path_join(path, mlt_str(entry->directory), "result.json"))
-    mlt_json_walk(mlt_entry_other_head(entry, path), true, visit_row, &time,
-                  why);
+  entry->has_head = false;
+  /* The time comes after the metrics, of which RLlib has thousands. */
+  for (size_t len = MLT_HEAD_BYTES; len <= MAX_ROW_START_BYTES; len *= 16) {
+    struct mlt_file_stat file_stat;
+    mlt_buffer *start = entry->buffer;
+    int status =
+        mlt_root_load(entry->root, path, len, false, start, &file_stat);
+    if (status == -ENOMEM)
+      entry->error = ENOMEM;
+    if (status < 0 || !start->len)
+      return status < 0 ? NAN : file_stat.modified;
+    mlt_json_walk((struct mlt_str){start->at, start->len}, true, visit_row,
+                  &time, why);
+    if (!isnan(time) || start->len < len)
+      break;
+  }
   return time;
 }
 

@@ -156,6 +156,11 @@ static bool is_lightning(const struct mlt_reading *reading) {
 static int read_header(struct mlt_reading *reading, struct table *table,
                        struct mlt_str line) {
   mlt_buffer *open = &table->open_header;
+  struct header header;
+  /* A stray quote in a title must not swallow the header after it. */
+  if (open->len && !memchr(line.at, '"', line.len) &&
+      parse_header(reading->scratch, line, is_lightning(reading), &header) == 1)
+    open->len = 0;
   if (open->len + line.len > MAX_HEADER_BYTES) {
     open->len = 0;
     return mlt_refuse(reading, "a header over %d bytes", MAX_HEADER_BYTES);
@@ -173,7 +178,6 @@ static int read_header(struct mlt_reading *reading, struct table *table,
   struct mlt_str text = {open->at, open->len};
   open->len = 0;
 
-  struct header header;
   int status =
       parse_header(reading->scratch, text, is_lightning(reading), &header);
   if (status == 0)

@@ -79,6 +79,12 @@ static bool is_row_of_metrics(const struct row *row) {
   return !row->has_text;
 }
 
+/* One of several lines. A row that was cut short seldom ends in this way. */
+static bool begins_document(struct mlt_str line) {
+  return (mlt_str_starts(line, "{") || mlt_str_starts(line, "[")) &&
+         mlt_name_ends_in_any(line, MLT_WORDS("{", "[", ","));
+}
+
 static enum mlt_match judge_rows(struct mlt_arena *arena, struct mlt_str head,
                                  bool is_named_for_metrics) {
   for (size_t count = 0; count < MAX_FIRST_ROWS; count++) {
@@ -93,8 +99,7 @@ static enum mlt_match judge_rows(struct mlt_arena *arena, struct mlt_str head,
       return MLT_MATCH_YES;
     if (!is_whole || status == -ENOMEM)
       return MLT_MATCH_LATER;
-    /* This is how a document begins that has several lines. */
-    if (status < 0 && strchr("{[", mlt_str_trim(line).at[0]) && count == 0)
+    if (count == 0 && begins_document(mlt_str_trim(line)))
       return MLT_MATCH_NO;
   }
   return MLT_MATCH_NO;

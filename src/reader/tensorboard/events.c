@@ -44,6 +44,16 @@ static bool is_side_file(struct mlt_str name) {
                       ".sagemaker-uploading", "Zone.Identifier"));
 }
 
+/* True for an event file's name with a further ending. Only the file beside it
+ * tells that from a host's domain. */
+static bool extends_sibling(const struct mlt_entry *entry, const char *ending) {
+  char stem[NAME_MAX + 1];
+  mlt_str_copy(
+      stem, sizeof stem,
+      (struct mlt_str){entry->name.at, (size_t)(ending - entry->name.at)});
+  return mlt_entry_has_sibling(entry, stem);
+}
+
 enum mlt_match mlt_events_match(struct mlt_entry *entry) {
   struct mlt_str name = entry->name;
   if (!mlt_entry_is_file(entry) || !strstr(name.at, "tfevents"))
@@ -55,10 +65,15 @@ enum mlt_match mlt_events_match(struct mlt_entry *entry) {
     entry->why_left = "another tool's file, named after an event file";
     return MLT_MATCH_NO;
   }
-  /* A suffix after the pid and counter is the user's own, or another tool's. */
   const char *ending = strrchr(name.at, '.');
-  bool has_suffix = mlt_events_writer(name).pid &&
-                    ending[1 + strspn(ending + 1, "0123456789")];
+  if (!ending || !ending[1 + strspn(ending + 1, "0123456789")] ||
+      strcmp(ending, ".tfevents") == 0)
+    return MLT_MATCH_YES;
+  /* The ending is a host's, unless it follows a pid and counter, or the name
+   * has no time, as in read_tfevents.py. It may still be the user's own. */
+  struct mlt_writer writer = mlt_events_writer(name);
+  bool has_suffix =
+      writer.pid || isnan(writer.since) || extends_sibling(entry, ending);
   return has_suffix ? MLT_MATCH_MAYBE : MLT_MATCH_YES;
 }
 

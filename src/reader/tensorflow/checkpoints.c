@@ -20,6 +20,9 @@ struct state {
 };
 
 static enum mlt_match match(struct mlt_entry *entry) {
+  if (mlt_str_ends(entry->name, ".index") || strstr(entry->name.at, ".data-0"))
+    entry->why_left = "TensorFlow's data; it counts if the file \"checkpoint\" "
+                      "names it, and it is no dump of embeddings";
   return mlt_maybe_if(mlt_entry_is_file_named(entry, "checkpoint"));
 }
 
