@@ -107,23 +107,18 @@ static bool was_discarded(const struct mlt_checkpoints *set,
 static struct mlt_checkpoint *checkpoint_at(struct mlt_checkpoints *set,
                                             const char *path) {
   struct mlt_checkpoint *checkpoint;
-  size_t len = strlen(path);
-  HASH_FIND(hh, set->all, path, len, checkpoint);
+  HASH_FIND_STR(set->all, path, checkpoint);
   if (checkpoint)
     return checkpoint;
   if (HASH_COUNT(set->all) < MAX_CHECKPOINTS || discard_oldest(set))
-    checkpoint = calloc(1, sizeof *checkpoint + len + 1);
-  if (checkpoint) {
-    memcpy(checkpoint->path, path, len);
-    checkpoint->step = checkpoint->row_step = MLT_NO_STEP;
-    checkpoint->counted_time = NAN;
-    HASH_ADD_KEYPTR(hh, set->all, checkpoint->path, len, checkpoint);
-    if (MLT_ADDED(checkpoint))
-      return checkpoint;
+    checkpoint = MLT_ADD_NAMED(set->all, path, mlt_str(path));
+  if (!checkpoint) {
+    mlt_lacks_memory(set->context, set->job_path);
+    return NULL;
   }
-  free(checkpoint);
-  mlt_lacks_memory(set->context, set->job_path);
-  return NULL;
+  checkpoint->step = checkpoint->row_step = MLT_NO_STEP;
+  checkpoint->counted_time = NAN;
+  return checkpoint;
 }
 
 static struct mlt_checkpoint *checkpoint_in(struct mlt_checkpoints *set,

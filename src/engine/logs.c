@@ -175,9 +175,7 @@ static void add_slurm_job(struct slurm_job **jobs,
   if (!job)
     return;
   job->slot = slot;
-  HASH_ADD_KEYPTR(hh, *jobs, id, strlen(id), job);
-  if (!MLT_ADDED(job))
-    free(job);
+  MLT_ADD_OR_FREE(*jobs, job, id, strlen(id));
 }
 
 static bool has_live_writer(const struct mlt_job_slot *slot) {

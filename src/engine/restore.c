@@ -17,17 +17,12 @@ static struct mlt_absent_file *absent_file(struct mlt_engine *engine,
   HASH_FIND(hh, engine->absent_files, &key, sizeof key, file);
   if (file || HASH_COUNT(engine->absent_files) == MAX_ABSENT_FILES)
     return file;
-  file = calloc(1, sizeof *file);
-  if (file) {
-    file->key = key;
+  file = MLT_ADD_NEW(engine->absent_files, key, key);
+  if (file)
     file->since = engine->context.now.mono;
-    HASH_ADD(hh, engine->absent_files, key, sizeof key, file);
-    if (MLT_ADDED(file))
-      return file;
-  }
-  free(file);
-  mlt_lacks_memory(&engine->context, NULL);
-  return NULL;
+  else
+    mlt_lacks_memory(&engine->context, NULL);
+  return file;
 }
 
 /* The ending that the last collectd told stands until we have told one. */
@@ -75,11 +70,8 @@ static struct mlt_restored_job *restored_job(struct mlt_engine *engine,
     return NULL;
   mlt_str_copy(job->name, sizeof job->name, mlt_str(name));
   job->since = engine->watch_clock;
-  HASH_ADD_STR(engine->restored_jobs, name, job);
-  if (MLT_ADDED(job))
-    return job;
-  free(job);
-  return NULL;
+  MLT_ADD_OR_FREE(engine->restored_jobs, job, job->name, strlen(job->name));
+  return job;
 }
 
 void mlt_move_alerts(struct mlt_alert_set *to, struct mlt_alert_set *from) {

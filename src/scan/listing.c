@@ -80,15 +80,10 @@ static void refuse_type(struct lister *lister,
 }
 
 static void remember_declined(struct lister *lister, struct mlt_str name) {
-  struct mlt_declined *declined = malloc(sizeof *declined + name.len + 1);
-  if (!declined)
-    return; /* then it gets another look */
-  declined->listed = lister->tree->poll;
-  memcpy(declined->name, name.at, name.len + 1);
-  HASH_ADD_KEYPTR(hh, lister->dir->declined, declined->name, name.len,
-                  declined);
-  if (!MLT_ADDED(declined))
-    free(declined);
+  struct mlt_declined *declined =
+      MLT_ADD_NAMED(lister->dir->declined, name, name);
+  if (declined) /* or else it gets another look */
+    declined->listed = lister->tree->poll;
 }
 
 static void forget_unlisted(struct lister *lister) {
