@@ -154,11 +154,26 @@ def _stacks() -> Iterator[_Json]:
         yield {"thread": _clip(name, _MAX_NAME_BYTES), "frames": _with_source(frames)}
 
 
+def _comes_from_sigterm_handler(error: SystemExit) -> bool:
+    """The handler may serve other signals too, or be called by the job, so its argument counts."""
+    code = getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
+    trace = error.__traceback__
+    frames = [*traceback.walk_tb(trace), *traceback.walk_stack(trace.tb_frame)] if trace else []
+    for frame, _ in frames:
+        for value in frame.f_locals.values() if frame.f_code is code else ():
+            arguments = value if type(value) is tuple else (value,)
+            if any(type(number) is int and number == signal.SIGTERM for number in arguments):
+                return True
+    return False
+
+
 def _stop_reason(error: BaseException | None) -> str | None:
     """Click and Lightning turn Ctrl-C into exit(1), and torchrun into its SignalException."""
     # This is how a handler of SIGINT or SIGTERM says that it was asked to stop.
     if isinstance(error, SystemExit) and error.code in (130, 143):
         return "interrupted" if error.code == 130 else "cancelled"
+    if isinstance(error, SystemExit) and error.code and _comes_from_sigterm_handler(error):
+        return "cancelled"
     seen = set()
     while error is not None and id(error) not in seen:
         if isinstance(error, KeyboardInterrupt):

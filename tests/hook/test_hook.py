@@ -203,7 +203,30 @@ STOPS = {
     "Ctrl-C, exit 1": (
         "try: raise KeyboardInterrupt\nexcept BaseException: sys.exit(1)", 1, "interrupted"),
     "exit 143": ("sys.exit(143)", 143, "cancelled"),
+    "SIGTERM, exit 1": (
+        "import signal; signal.signal(15, lambda *_: sys.exit(1)); os.kill(os.getpid(), 15)",
+        1, "cancelled"),
+    "SIGTERM, exit 1 in a method": (
+        "import signal\nclass Job:\n def stop(self, number, frame): sys.exit(1)\n"
+        "signal.signal(15, Job().stop); os.kill(os.getpid(), 15)", 1, "cancelled"),
 }
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("cause", ["os.kill(os.getpid(), signal.SIGALRM)", "stop(None, None)"])
+def test_an_exit_from_sigterms_handler_for_another_cause_is_a_failure(project, way, cause):
+    job = project.start(way, f"""
+        import signal
+        def stop(number, frame):
+            sys.exit(1)
+        signal.signal(signal.SIGTERM, stop)
+        signal.signal(signal.SIGALRM, stop)
+        input()
+        {cause}
+    """)
+    project.wait()
+    assert finish(job)[0] == 1
+    assert [snapshot["state"] for snapshot in project.snapshots()] == ["failed"]
 
 
 @pytest.mark.parametrize("way", WAYS)
