@@ -274,7 +274,7 @@ struct mlt_observer mlt_input_begin(struct mlt_input *input,
   input->before_reading = input->replay.at;
   input->run->job->was_read = true;
   if (input->log)
-    mlt_log_input_begin(input);
+    mlt_log_input_begin(input, file_stat->size);
   struct mlt_newness *newness = input->newness;
   if (newness->predates_watch && !newness->old_size && input->path &&
       mlt_reader_tails(input->reader))

@@ -72,7 +72,7 @@ struct mlt_newness {
   bool predates_watch; /* it was there when we first looked, until it is read */
   double new_after;   /* what is dated after this is new even so; or INFINITY */
   uint64_t old_size;  /* of a tailed file when we first read it; or 0 */
-  uint64_t told_size; /* of a log: an end that begins before here was told */
+  uint64_t told_size; /* of a log: an end before here was told or outlived */
   uint64_t saved_told_size;    /* told_size, as the last collectd left it */
   double told_time;            /* when that end came */
   struct mlt_position checked; /* the alerts have seen all up to here */

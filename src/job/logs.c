@@ -6,6 +6,9 @@
 
 /* Steps that were buffered may be dated a little after the crash. */
 enum { FLUSH_S = 5 };
+/* A job that is told to stop may catch the signal and train on for so long. By
+ * default, Slurm kills it after 30 seconds. */
+enum { WIND_DOWN_S = 120 };
 
 bool mlt_job_has_prompt_metrics(const struct mlt_job *job) {
   MLT_EACH_INPUT (input, job) {
@@ -41,8 +44,14 @@ static bool is_jobs_own(const struct mlt_input *log) {
   return !has_other_files;
 }
 
-void mlt_log_input_begin(struct mlt_input *input) {
+void mlt_log_input_begin(struct mlt_input *input, uint64_t size) {
   const struct mlt_job *job = input->run->job;
+  input->log->size = size;
+  /* A relaunch has emptied the log while we were not reading it. */
+  if (size < input->newness->told_size)
+    input->newness->told_size = 0;
+  if (size < input->newness->saved_told_size)
+    input->newness->saved_told_size = 0;
   input->log->is_foreign = !is_jobs_own(input);
   input->log->gives_points =
       !input->log->is_foreign && !mlt_job_has_prompt_metrics(job);
@@ -63,6 +72,7 @@ static void on_ending(struct mlt_observer *observer,
     input->log->was_told = input->cause.offset < input->newness->told_size;
   }
   input->ending = *ending;
+  input->log->ending_size = input->log->size;
   /* A second reading dates it by the file, which may have grown since. */
   if (input->log->was_told && ending->outcome != MLT_OUTCOME_NONE)
     input->ending.time = fmin(ending->time, input->newness->told_time);
@@ -76,18 +86,44 @@ static void on_traceback(struct mlt_observer *observer,
   input->is_traceback_sent = false;
 }
 
+/* Only where we see the process can we tell its last steps from a relaunch. */
+static bool may_be_winding_down(const struct mlt_input *input) {
+  const struct mlt_job *job = input->run->job;
+  return input->ending.outcome == MLT_OUTCOME_STOPPED &&
+         !input->cause.is_uncertain && job->answer.launch->started > 0 &&
+         !job->summary.has_left_host;
+}
+
 /* The log's own later steps need no looking for: they clear its outcome. */
 static bool has_gone_on(const struct mlt_input *input, double since) {
   const struct mlt_job *job = input->run->job;
   if (mlt_job_newest_launch(job) > since)
     return true;
+  double slack_s = may_be_winding_down(input) ? WIND_DOWN_S : FLUSH_S;
   return job->main_run && job->main_run != input->run &&
-         job->main_run->steps->time > since + FLUSH_S;
+         job->main_run->steps->time > since + slack_s;
+}
+
+/* The job has outlived the log's end. A second reading could not tell, since it
+ * has only the file's latest time. */
+static void settle(const struct mlt_input *input) {
+  input->newness->told_size = input->log->ending_size;
+  input->newness->told_time = input->ending.time;
+}
+
+static uint64_t on_settled_size(struct mlt_observer *observer) {
+  const struct mlt_newness *newness = mlt_input_of(observer)->newness;
+  if (newness->told_size || !newness->predates_watch)
+    return newness->told_size;
+  return newness->saved_told_size;
 }
 
 static bool on_has_gone_on(struct mlt_observer *observer, double since) {
   const struct mlt_input *input = mlt_input_of(observer);
-  return has_gone_on(input, fmin(since, input->ending.time));
+  if (!has_gone_on(input, fmin(since, input->ending.time)))
+    return false;
+  settle(input);
+  return true;
 }
 
 static bool on_trains(struct mlt_observer *observer) {
@@ -105,6 +141,7 @@ void mlt_observe_as_log(struct mlt_observer *observer) {
   observer->ending = on_ending;
   observer->traceback = on_traceback;
   observer->has_gone_on = on_has_gone_on;
+  observer->settled_size = on_settled_size;
   observer->trains = on_trains;
 }
 
@@ -226,6 +263,8 @@ void mlt_job_summarize_logs(struct mlt_job *job) {
     *log = (struct mlt_log_summary){.path = input->path,
                                     .step = input->ending.step,
                                     .ending = ending_of(input)};
+    if (input->ending.outcome != log->ending.outcome)
+      settle(input);
     if (log->step == MLT_NO_STEP && log->ending.outcome == MLT_OUTCOME_NONE)
       continue;
     *link = log;

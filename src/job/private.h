@@ -12,6 +12,7 @@ struct mlt_log_input {
   bool gives_points, has_steps;
   bool predates_watch, was_told; /* the end that it tells of */
   double read_time;              /* of that end, as the reader dates it */
+  uint64_t size, ending_size;    /* now, and when that end was last read */
   struct mlt_log_summary summary;
 };
 
@@ -280,7 +281,7 @@ const struct mlt_input *mlt_job_newest_heartbeat(const struct mlt_job *job);
 /* logs.c */
 /* Replaces those of an input's callbacks that differ for a log. */
 void mlt_observe_as_log(struct mlt_observer *observer);
-void mlt_log_input_begin(struct mlt_input *input);
+void mlt_log_input_begin(struct mlt_input *input, uint64_t size);
 /* It has a file of metrics that is written as the steps come. */
 bool mlt_job_has_prompt_metrics(const struct mlt_job *job);
 /* `known` is what its other files and its processes say. */

@@ -18,6 +18,7 @@ static bool ignores_all(struct mlt_observer *self, struct mlt_str tag) {
 static bool never_goes_on(struct mlt_observer *self, double since) {
   return false;
 }
+static uint64_t nothing_is_settled(struct mlt_observer *self) { return 0; }
 static bool is_not_known_to_train(struct mlt_observer *self) { return false; }
 static void no_run_graph(struct mlt_observer *self) {}
 static void no_row(struct mlt_observer *self, const struct mlt_row *row) {}
@@ -49,6 +50,7 @@ const struct mlt_observer mlt_deaf_observer = {
     .lone_value = no_lone_value,
     .ignores = ignores_all,
     .has_gone_on = never_goes_on,
+    .settled_size = nothing_is_settled,
     .trains = is_not_known_to_train,
     .run_graph = no_run_graph,
     .row = no_row,

@@ -238,6 +238,8 @@ struct mlt_observer {
   void (*cause)(struct mlt_observer *, const struct mlt_ending_cause *);
   /* True if the job is known to have gone on after this time. */
   bool (*has_gone_on)(struct mlt_observer *, double since);
+  /* An end that is complete within so many bytes no longer counts. */
+  uint64_t (*settled_size)(struct mlt_observer *);
   /* Whether the job's other files show that it trains, but come too late to
    * give its steps. */
   bool (*trains)(struct mlt_observer *);

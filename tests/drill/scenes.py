@@ -446,6 +446,23 @@ def survives(stage):
     ends_quietly(stage, job, "finished")
 
 
+@healthy("Prints a traceback, trains on, and finishes while collectd is down")
+def survives_and_finishes_unwatched(stage):
+    log = stage.outside / "output.txt"
+    stage.watch(SHORT_STALL)
+    job = stage.train(output=log)
+    job.order("stumble", ranks=[0])
+    stage.wait(lambda: "ValueError" in log.read_text(), "the traceback")
+    stage.wait_progress(POLLS_PAST_STALL)
+    stage.collectd.stop()
+    job.order("finish")
+    job.wait()
+    with open(log, "a") as file:
+        print("done", file=file)
+    stage.collectd.start()
+    ends_quietly(stage, job, "quiet")
+
+
 def slurm_job(stage, *arguments):
     """A job in training, and a function that writes Slurm's notice into its log."""
     log = stage.runs / "slurm-4242.out"
@@ -476,6 +493,17 @@ def slurm_kills(stage):
     job.signal(signal.SIGTERM)
     stage.wait_polls(2)
     job.signal(signal.SIGKILL)
+    ends_quietly(stage, job, "stopped")
+
+
+@healthy("Slurm preempts it, and it trains on, then exits with 1")
+def winds_down(stage):
+    stage.watch(SHORT_STALL)
+    job, notice = slurm_job(stage, "--ignores-sigterm")
+    notice(" DUE TO PREEMPTION")
+    job.signal(signal.SIGTERM)
+    stage.wait_progress(POLLS_PAST_STALL)
+    job.order("give up")
     ends_quietly(stage, job, "stopped")
 
 

@@ -315,6 +315,83 @@ START_TEST(traceback_of_a_job_that_finished_is_no_crash_after_a_restart) {
 }
 END_TEST
 
+/* It starts at the top of the program, as a fatal one does. */
+#define CAUGHT_TRACEBACK                                                       \
+  "Traceback (most recent call last):\n"                                       \
+  "  File \"train.py\", line 9, in <module>\n"                                 \
+  "ValueError: skipped a batch\n"
+
+START_TEST(traceback_that_was_survived_stays_so_while_collectd_is_down) {
+  bool crashes = _i % 2, prints_on = _i / 2;
+  struct trainer *job = train_with_output(outputs[0]);
+  append_to(outputs[0], mlt_str(CAUGHT_TRACEBACK));
+  for (int i = 0; i < 10; i++) {
+    pass(MINUTE);
+    if (prints_on)
+      append_to(outputs[0], mlt_str("saved\n"));
+  }
+  stop_collectd();
+  pass(MINUTE);
+  append_to(outputs[0], mlt_str(crashes ? BAD_SHARD_TRACEBACK : "done\n"));
+  quit(job);
+  pass(MINUTE);
+  start_collectd();
+  if (crashes)
+    expect_crash_once();
+  pass(10 * MINUTE);
+}
+END_TEST
+
+START_TEST(crash_is_told_in_a_log_that_was_emptied_while_its_job_was_retired) {
+  struct trainer *job = train_with_output("resnet/train.log");
+  for (int i = 0; i < 100; i++)
+    append_to("resnet/train.log", mlt_str("loading a shard\n"));
+  append_to("resnet/train.log", mlt_str(CAUGHT_TRACEBACK));
+  pass(10 * MINUTE);
+  exit_with(job, 0);
+  pass(DAY);
+  REQUIRE(truncate("resnet/train.log", 0) == 0);
+  relaunch(job, job->step);
+  pass(HOUR);
+  append_to("resnet/train.log", mlt_str(BAD_SHARD_TRACEBACK));
+  quit(job);
+  expect_crash_once();
+}
+END_TEST
+
+#define PREEMPTION_NOTICE                                                      \
+  "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE "   \
+  "TO PREEMPTION ***\n"
+
+START_TEST(job_that_slurm_stops_may_finish_its_work_and_exit_with_anything) {
+  struct trainer *job = train_with_output(outputs[0]);
+  append_to(outputs[0], mlt_str(PREEMPTION_NOTICE));
+  pass(90);
+  append_to(outputs[0], mlt_str("saved\n"));
+  if (_i)
+    kill_with(job, SIGKILL);
+  else
+    exit_with(job, 1);
+  pass(10 * MINUTE);
+  expect_state("resnet", "stopped");
+}
+END_TEST
+
+START_TEST(slurms_notice_does_not_excuse_a_later_crash) {
+  struct trainer *job = train_with_output(outputs[0]);
+  append_to(outputs[0], mlt_str(PREEMPTION_NOTICE));
+  if (_i) {
+    kill_with(job, SIGTERM);
+    pass(10);
+    relaunch(job, job->step);
+  }
+  pass(_i ? 90 : 5 * MINUTE);
+  exit_with(job, 1);
+  pass(3 * MINUTE);
+  expect_alert(MLT_ALERT_FAILED, MLT_SEVERITY_FAILURE, "exited with 1");
+}
+END_TEST
+
 static void replaces_the_log(void) {
   append_to("../new", mlt_str(BAD_SHARD_TRACEBACK));
   REQUIRE(rename("../new", outputs[0]) == 0);
@@ -397,6 +474,14 @@ SUITE(processes) {
       tests, crash_while_the_storage_is_away_is_told_by_the_jobs_output, 0, 4);
   ADD_LOOP(tests, traceback_of_a_job_that_finished_is_no_crash_after_a_restart,
            outputs);
+  tcase_add_loop_test(
+      tests, traceback_that_was_survived_stays_so_while_collectd_is_down, 0, 4);
+  tcase_add_loop_test(
+      tests, job_that_slurm_stops_may_finish_its_work_and_exit_with_anything, 0,
+      2);
+  tcase_add_loop_test(tests, slurms_notice_does_not_excuse_a_later_crash, 0, 2);
+  tcase_add_test(
+      tests, crash_is_told_in_a_log_that_was_emptied_while_its_job_was_retired);
   ADD_LOOP(tests, saved_output_is_read_only_if_it_may_still_be, changes);
   tcase_add_loop_test(
       tests, flood_of_one_jobs_output_does_not_hold_back_anothers_alert, 0, 2);

@@ -101,6 +101,17 @@ static struct state *create_state(uint64_t offset) {
   return NULL;
 }
 
+static int feed(struct state *state, const struct mlt_record *chunk) {
+  uint64_t settled = state->observer->settled_size(state->observer);
+  if (settled <= chunk->position || settled - chunk->position > chunk->data.len)
+    return mlt_log_feed(state->parser, chunk->data);
+  struct mlt_str head = {chunk->data.at, (size_t)(settled - chunk->position)};
+  int status = mlt_log_feed(state->parser, head);
+  mlt_log_forget_outcome(state->parser);
+  int rest = mlt_log_feed(state->parser, mlt_str_from(chunk->data, head.len));
+  return MLT_MIN(status, rest);
+}
+
 static int read_chunk(struct mlt_reading *reading,
                       const struct mlt_record *chunk) {
   if (!*reading->state)
@@ -114,7 +125,7 @@ static int read_chunk(struct mlt_reading *reading,
     mlt_log_forget_outcome(state->parser);
     state->cause_time = NAN;
   }
-  int status = mlt_log_feed(state->parser, chunk->data);
+  int status = feed(state, chunk);
   if (chunk->position + chunk->data.len < reading->file_stat->size)
     return status;
   int rested = mlt_log_rest(state->parser);

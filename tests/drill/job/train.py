@@ -96,6 +96,8 @@ def load_batch():
 def obey(order):
     if order == "raise":
         load_batch()
+    elif order == "give up":
+        sys.exit(1)
     elif order == "segfault":
         ctypes.string_at(0)
     elif order == "eat memory":
