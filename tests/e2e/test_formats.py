@@ -244,6 +244,7 @@ def test_saved_differently(runs, export, name, text, change):
     ("mine.csv", "epoch,loss\n0,tensor(0.5)\n1,0.25\n", '"tensor(0.5)" in column "loss"'),
     ("mine.jsonl", '{"step": 0, "lo\n{"step": 1, "loss": 0.25}\n', "line 1"),
     ("mine.jsonl", '\0\0\0\n{"step": 1, "loss": 0.25}\n', "line 1"),
+    ("mine.jsonl", lines({"step": 0, "loss": "nan"}, {"step": 1, "loss": 0.25}), "in quotes"),
     ("mine.jsonl", '{"step": 0, "lr": 1}\n{"step": 0, "lo\n{"step": 1, "loss": 0.25}\n', "line 2")])
 def test_a_bad_row_is_named_and_costs_only_itself(runs, export, name, text, cause):
     write(runs / name, text)
@@ -274,6 +275,15 @@ def test_data_sets_make_no_run_and_no_warning(runs, export):
     shutil.copy(DATA / "saved-torch-steps/train_data.pt", runs / "data/step_1.pt")
     found = export(runs)
     assert set(found.runs) == {"job"} and not found.saves and not found.messages
+
+
+@pytest.mark.parametrize("name, text, cause", [
+    ("mine.csv", "round,loss\n1,0.5\n", "no header with a step"),
+    ("mine.jsonl", lines({"step": "1", "loss": "0.5"}), "a step and a metric, as numbers")])
+def test_explain_says_what_a_file_of_rows_lacks(runs, mltrain, name, text, cause):
+    write(runs / "metrics.jsonl", ROWS)
+    write(runs / name, text)
+    assert cause in mltrain("explain", runs).stdout
 
 
 def test_a_table_that_is_empty_at_first_is_found_later(runs, collectd):

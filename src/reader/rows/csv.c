@@ -132,6 +132,8 @@ static bool may_be_table(const struct mlt_entry *entry) {
 static enum mlt_match match_table(struct mlt_entry *entry) {
   if (entry->type != MLT_REGULAR || !may_be_table(entry))
     return MLT_MATCH_NO;
+  if (mlt_name_ends_in_any(entry->name, MLT_WORDS(".csv", ".tsv")))
+    entry->why_left = "it has no header with a step or an epoch, and a metric";
   enum mlt_match match = mlt_head_match(entry, judge_head);
   /* Keras's training.log is empty for an epoch, and is no job's output. */
   if (match == MLT_MATCH_LATER && !entry->error &&

@@ -17,7 +17,7 @@ struct row {
   int64_t step;
   size_t step_rank;
   double time;
-  bool is_object, has_bad_step, has_text, has_long_text;
+  bool is_object, has_bad_step, has_text, has_long_text, has_quoted_loss;
 };
 
 static void take_step(struct row *row, size_t rank,
@@ -28,6 +28,13 @@ static void take_step(struct row *row, size_t rank,
     row->step_rank = rank;
   else
     row->has_bad_step = true;
+}
+
+static bool is_quoted_loss(const struct mlt_json_item *item) {
+  double value;
+  return item->type == MLT_JSON_STRING &&
+         mlt_name_ends_in_any(item->path, MLT_WORDS("loss")) &&
+         mlt_str_number(item->text, &value);
 }
 
 static int visit(void *context, const struct mlt_json_item *item) {
@@ -48,6 +55,8 @@ static int visit(void *context, const struct mlt_json_item *item) {
       row->has_text = true;
     if (item->text.len > MAX_NOTE_BYTES)
       row->has_long_text = true;
+    if (is_quoted_loss(item))
+      row->has_quoted_loss = true;
     return item->type == MLT_JSON_ARRAY ? MLT_JSON_SKIP : 0;
   }
   int status = mlt_keep_metric(row->arena, &row->metrics, item->path, item);
@@ -127,6 +136,8 @@ static enum mlt_match match(struct mlt_entry *entry) {
   bool is_likely = mlt_name_is_for_metrics(entry->name.at) &&
                    !strcasestr(entry->name.at, "data") &&
                    !mlt_entry_is_one_of_many(entry);
+  entry->why_left =
+      "none of its first rows has a step and a metric, as numbers";
   return mlt_head_match(entry, is_likely ? judge_likely : judge_any);
 }
 
@@ -152,6 +163,8 @@ static int read_line(struct mlt_reading *reading,
   reading->observer->record(reading->observer, record->position, row.time);
   mlt_observe_metrics(reading->observer, row.metrics.at, row.metrics.len,
                       row.step, row.time);
+  if (row.has_quoted_loss)
+    return mlt_refuse(reading, "a loss is in quotes; write it as a number");
   return 0;
 }
 
