@@ -13,7 +13,11 @@
 /* File names hold whole seconds, and wall clocks get nudged. */
 #define SLACK_S 3.0
 
-enum { MAX_LEVELS_BELOW_PYTHON = 3, MAX_DESCRIPTORS = 4096 };
+enum {
+  MAX_LEVELS_BELOW_PYTHON = 3,
+  MAX_LEVELS_BESIDE_TEE = 4,
+  MAX_DESCRIPTORS = 4096
+};
 
 /* Where the file is */
 
@@ -266,11 +270,71 @@ static enum mlt_finding judge_program(struct mlt_host *host,
   return MLT_FOUND_NOTHING;
 }
 
+/* The jobs whose output goes into one pipe. */
+struct feeders {
+  const mlt_patterns *commands;
+  char pipe[64]; /* as /proc names it */
+  uint32_t uid;
+  int count;
+  struct mlt_process last;
+};
+
+static bool prints_into(const struct mlt_procfs *proc, int64_t pid,
+                        const char *pipe) {
+  char out[64], err[64];
+  mlt_proc_link(proc, pid, "fd/1", out, sizeof out);
+  mlt_proc_link(proc, pid, "fd/2", err, sizeof err);
+  return strcmp(out, pipe) == 0 || strcmp(err, pipe) == 0;
+}
+
+/* Looks through scripts and wrappers, but not among a job's own children. At
+ * level 0 is the parent of `tee`, which need not print into the pipe itself. */
+static void find_feeders(struct mlt_host *host,
+                         const struct mlt_census_entry *entry, int level,
+                         struct feeders *feeders) {
+  struct mlt_process process;
+  struct mlt_program program;
+  bool feeds = entry->status.uids[0] == feeders->uid &&
+               prints_into(&host->proc, entry->pid, feeders->pipe) &&
+               mlt_host_process(host, entry->pid, &process) == 0 &&
+               mlt_program_read(host, &process, &program) == 0;
+  if (feeds && (program.kind == MLT_PROGRAM_PYTHON ||
+                program.kind == MLT_PROGRAM_NOTEBOOK ||
+                matches_commands(host, feeders->commands, &program))) {
+    feeders->count++;
+    feeders->last = process;
+    return;
+  }
+  if ((!feeds && level > 0) || level == MAX_LEVELS_BESIDE_TEE)
+    return;
+  for (const struct mlt_census_entry *child = entry->first_child; child;
+       child = child->next_sibling)
+    find_feeders(host, child, level + 1, feeders);
+}
+
+/* Moves from `tee` to the job beside it whose output it copies. Of several we
+ * take none: the wrong one might outlive the training, and seem to hang. */
+static void look_behind_tee(struct mlt_host *host,
+                            struct mlt_writer_search *search) {
+  const struct mlt_proc_status *tee = &search->process.status;
+  struct feeders feeders = {.commands = search->commands, .uid = tee->uids[0]};
+  mlt_proc_link(&host->proc, tee->pid, "fd/0", feeders.pipe,
+                sizeof feeders.pipe);
+  const struct mlt_census_entry *parent =
+      mlt_census_find(&host->census, tee->parent);
+  if (parent && mlt_str_starts(mlt_str(feeders.pipe), "pipe:"))
+    find_feeders(host, parent, 0, &feeders);
+  if (feeders.count == 1)
+    search->process = feeders.last;
+}
+
 void mlt_judge_writer(struct mlt_host *host, struct mlt_writer_search *search,
                       int64_t pid) {
   int error = mlt_host_process(host, pid, &search->process);
   if (error == 0 && search->file.pid > 0)
     error = climb_to_pid(host, &search->process, search->file.pid);
+  else if (error == 0 && strcmp(search->process.status.name, "tee") == 0)
+    look_behind_tee(host, search);
   search->finding = error ? finding_of(error) : judge_program(host, search);
 }
 

@@ -51,8 +51,9 @@ const struct mlt_coverage mlt_coverages[MLT_COVERAGES] = {
                     "too, or install the hook in the job."},
     [NO_PROCESS] = {"no_process", "no: no process",
                     "No process on this host is known to write the job's "
-                    "files. It may run elsewhere or in a notebook. If it is "
-                    "not Python, name it with the Process option."},
+                    "files. It may run elsewhere, in a notebook, or only print "
+                    "through srun. If it is not Python, name it with the "
+                    "Process option."},
     [CANNOT_TELL] = {"cannot_tell", "no: cannot tell",
                      "The job's process has not been found yet, or collectd "
                      "may not look at it."},

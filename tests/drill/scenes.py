@@ -7,6 +7,7 @@ import dataclasses
 import os
 import signal
 import socket
+import sys
 import time
 from pathlib import Path
 from typing import Callable
@@ -432,6 +433,43 @@ def prints_and_hangs(stage):
     stage.watch(SHORT_STALL)
     stage.train("--logger=print", output=stage.runs / "train.log").order("sleep")
     stage.expect("FAILURE", "stall")
+
+
+def train_into_tee(stage, pipeline):
+    """In the pipeline, "$@" is the job's command and "$LOG" its log."""
+    stage.watch(SHORT_STALL)
+    job = stage.release(stage.start(
+        "bash", "-c", pipeline, "bash", sys.executable, "train.py", stage.runs_for_jobs / "job",
+        "--logger=print", env={"LOG": str(stage.runs_for_jobs / "train.log")}))
+    stage.wait_progress(6)
+    return job
+
+
+TEE = '"$@" 2>&1 | tee "$LOG"'
+
+
+@incident("Only prints, into tee, and hangs", BOTH, TEE)
+@incident("Only prints, in a script whose output goes to tee, and hangs", HOST,
+          'exec > >(tee "$LOG") 2>&1; timeout 600 "$@"; echo done')
+def hangs_behind_tee(stage, pipeline):
+    job = train_into_tee(stage, pipeline)
+    job.order("sleep")
+    stage.expect("FAILURE", "stall", f"pid {job.pythons()[0]} ")
+
+
+@healthy("Only prints, into tee, and finishes while its script lingers")
+def finishes_behind_tee(stage):
+    train_into_tee(stage, '{ "$@"; sleep 600; } | tee "$LOG"').order("finish")
+    stage.expect_state("finished")
+    stage.expect_no_more(POLLS_PAST_STALL)
+
+
+@healthy("Finishes, and another Python program goes on printing into its tee")
+def finishes_beside_a_server(stage):
+    need_privilege()  # or the drill, as the Python above tee, would be taken for the job
+    server = '"$1" -c "import time; time.sleep(600)"'
+    train_into_tee(stage, f'{{ {server} & "$@"; }} | tee "$LOG"').order("finish")
+    sits_out(stage)
 
 
 @healthy("Prints a traceback, and trains on", BOTH)
