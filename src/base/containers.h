@@ -11,12 +11,12 @@
 #include <uthash.h>
 #include <utlist.h>
 
-/* Most tables hold one job's few runs or tags, and there may be 100,000 jobs.
+/* Most tables hold one job's few runs, and there may be 100,000 jobs.
  * The default of 32 buckets takes 512 bytes for each. */
 #undef HASH_INITIAL_NUM_BUCKETS
 #undef HASH_INITIAL_NUM_BUCKETS_LOG2
-#define HASH_INITIAL_NUM_BUCKETS 8U
-#define HASH_INITIAL_NUM_BUCKETS_LOG2 3U
+#define HASH_INITIAL_NUM_BUCKETS 2U
+#define HASH_INITIAL_NUM_BUCKETS_LOG2 1U
 
 #define MLT_ADDED(element) ((element)->hh.tbl != NULL)
 

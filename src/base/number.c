@@ -87,7 +87,7 @@ char *mlt_number_text(char out[MLT_NUMBER_SIZE], double value, int digits) {
     return write_plain(out, (uint64_t)(int64_t)value, 0);
   double least = powers[digits - 1];
   if (HAS_SPARE_BITS && value >= 1e-4 && value < least) {
-    int decimals = 0;
+    int decimals = value < 10 ? digits - 1 : 0;
     while ((long double)value * powers[decimals] < least)
       decimals++;
     long double scaled = (long double)value * powers[decimals];

@@ -30,7 +30,7 @@ static void count_slot(const struct mlt_job_slot *slot,
   else if (slot->phase == MLT_SLOT_RETIRED)
     health->retired += count_directories(slot);
   else if (slot->summary)
-    health->runs[slot->summary->state] += mlt_job_run_count(slot->job);
+    health->runs[slot->summary->state] += slot->summary->run_count;
   else if (slot->job)
     health->loading += MLT_MAX(mlt_job_run_count(slot->job), 1);
   if (slot->has_backlog || slot->has_undelivered)

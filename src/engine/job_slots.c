@@ -19,6 +19,16 @@ void mlt_slot_set_phase(struct mlt_job_slot *slot, enum mlt_slot_phase phase) {
     mlt_dir_set_pace(slot->members.at[i], pace, slot->dir);
 }
 
+static void remove_from_loaded(struct mlt_engine *engine,
+                               struct mlt_job_slot *slot) {
+  if (engine->next_to_check == slot)
+    engine->next_to_check = slot->next_loaded;
+  if (engine->next_to_report == slot)
+    engine->next_to_report = slot->next_loaded;
+  DL_DELETE2(engine->loaded_slots, slot, prev_loaded, next_loaded);
+  engine->loaded--;
+}
+
 void mlt_slot_unload(struct mlt_engine *engine, struct mlt_job_slot *slot,
                      const char *reason) {
   if (reason && !engine->is_closing) {
@@ -36,7 +46,7 @@ void mlt_slot_unload(struct mlt_engine *engine, struct mlt_job_slot *slot,
   slot->job = NULL;
   slot->summary = NULL;
   slot->has_backlog = slot->has_undelivered = false;
-  engine->loaded--;
+  remove_from_loaded(engine, slot);
   mlt_dir_count_job(slot->dir, -1);
   mlt_slot_set_phase(slot, MLT_SLOT_UNLOADED);
 }
@@ -51,8 +61,6 @@ void mlt_slot_dissolve(struct mlt_engine *engine, struct mlt_job_slot *slot) {
   for (size_t i = 0; i < slot->members.len; i++)
     slot->members.at[i]->state->slot = NULL;
   slot->dir->state->slot_here = NULL;
-  if (engine->next_to_report == slot)
-    engine->next_to_report = slot->next;
   engine->needs_grouping = true;
   DL_DELETE(engine->slots, slot);
   mlt_alert_set_release(&slot->alerts);

@@ -100,7 +100,7 @@ void mlt_engine_scan(struct mlt_engine *engine, struct mlt_time now) {
   else if (!tree->top) /* it has been let go; if it comes back, it is not new */
     engine->has_looked = false;
   engine->next_experiment = is_there ? engine->experiments : NULL;
-  engine->next_to_check = engine->slots;
+  engine->next_to_check = engine->loaded_slots;
   engine->has_asked_processes = false;
 }
 
@@ -137,7 +137,7 @@ static bool check_job(struct mlt_engine *engine, struct mlt_job_slot *slot) {
 }
 
 static void ask_processes(struct mlt_engine *engine) {
-  MLT_EACH_SLOT (slot, engine)
+  MLT_EACH_LOADED_SLOT (slot, engine)
     if (slot->phase == MLT_SLOT_LIVE)
       mlt_job_ask_processes(slot->job);
   engine->has_asked_processes = true;
@@ -155,7 +155,7 @@ bool mlt_engine_check(struct mlt_engine *engine) {
         engine->checked_time = engine->scanned.wall;
       break;
     }
-    engine->next_to_check = slot->next;
+    engine->next_to_check = slot->next_loaded;
     if (slot->phase == MLT_SLOT_LIVE && check_job(engine, slot))
       return true;
   }
@@ -164,11 +164,11 @@ bool mlt_engine_check(struct mlt_engine *engine) {
 
 bool mlt_engine_next_values(struct mlt_engine *engine) {
   struct mlt_job_slot *slot =
-      engine->is_reporting ? engine->next_to_report : engine->slots;
+      engine->is_reporting ? engine->next_to_report : engine->loaded_slots;
   while (slot && !slot->summary)
-    slot = slot->next;
+    slot = slot->next_loaded;
   engine->is_reporting = slot != NULL;
-  engine->next_to_report = slot ? slot->next : NULL;
+  engine->next_to_report = slot ? slot->next_loaded : NULL;
   if (slot)
     mlt_report_job(&engine->context, slot->summary);
   return engine->is_reporting;

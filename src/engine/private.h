@@ -75,14 +75,17 @@ enum mlt_slot_phase {
 struct mlt_job_slot {
   struct mlt_job_slot *prev, *next;
   struct mlt_dir *dir;
+  enum mlt_slot_phase phase;
+  bool needs_gathering; /* `files` is out of date */
+  bool has_new_files;
   MLT_ARRAY(struct mlt_dir *) members;
   MLT_ARRAY(struct mlt_file_cursor *) files; /* in the order of reading */
-  bool needs_gathering;                      /* `files` is out of date */
-  bool has_new_files;
 
-  enum mlt_slot_phase phase;
-  struct mlt_job *job;               /* while it is LOADING or LIVE */
+  /* While it is LOADING or LIVE. */
+  struct mlt_job *job;
   const struct mlt_summary *summary; /* the job's last, or NULL */
+  struct mlt_job_slot *prev_loaded, *next_loaded;
+
   struct mlt_alert_set alerts;
   struct mlt_turn reading, delivering;
   double visible_since; /* monotonic; -INFINITY if it was there at our start */
@@ -126,7 +129,7 @@ struct mlt_engine {
   struct mlt_context context;
   struct mlt_tree tree;
   struct mlt_jobs jobs;
-  struct mlt_job_slot *slots;
+  struct mlt_job_slot *slots, *loaded_slots;
   size_t loaded, searches;
   uint32_t crowded_until; /* before this poll, a job waits under MaxRuns */
   bool needs_grouping, needs_claiming;
@@ -157,6 +160,10 @@ struct mlt_engine {
 
 #define MLT_EACH_SLOT(slot, engine)                                            \
   for (struct mlt_job_slot *slot = (engine)->slots; slot; slot = slot->next)
+/* Most slots may be retired, and a poll must not spend its time on those. */
+#define MLT_EACH_LOADED_SLOT(slot, engine)                                     \
+  for (struct mlt_job_slot *slot = (engine)->loaded_slots; slot;               \
+       slot = slot->next_loaded)
 
 /* turns.c */
 void mlt_turns_add(struct mlt_turns *turns, struct mlt_turn *turn,

@@ -181,6 +181,7 @@ static void load(struct mlt_engine *engine, struct mlt_job_slot *slot) {
     return;
   }
   engine->loaded++;
+  DL_APPEND2(engine->loaded_slots, slot, prev_loaded, next_loaded);
   mlt_dir_count_job(slot->dir, 1);
   slot->error = 0;
   slot->was_retired = false;

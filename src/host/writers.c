@@ -381,15 +381,16 @@ static void note_holder(struct mlt_host *host, struct wanted_name *wanted,
     if (mlt_host_process(host, pid, &process) != 0)
       continue;
     /* Children inherit descriptors, so the oldest holder is the writer. */
-    const struct mlt_process *holder = &search->holder;
-    if (holder->status.pid != 0 &&
-        (holder->stat.start_ticks < process.stat.start_ticks ||
-         holder->status.pid == process.status.parent))
+    if (search->holder_pid &&
+        (search->holder_start_ticks < process.stat.start_ticks ||
+         search->holder_pid == process.status.parent))
       continue;
     struct mlt_writer_search trial = *search;
     mlt_judge_writer(host, &trial, pid);
-    if (trial.finding == MLT_FOUND_JOB)
-      trial.holder = process;
+    if (trial.finding == MLT_FOUND_JOB) {
+      trial.holder_pid = pid;
+      trial.holder_start_ticks = process.stat.start_ticks;
+    }
     if (trial.finding >= search->finding)
       *search = trial;
   }
@@ -437,7 +438,7 @@ void mlt_find_by_descriptors(struct mlt_host *host,
   struct wanted_name *names = NULL;
   for (size_t i = 0; i < count; i++) {
     struct mlt_writer_search *search = searches[i];
-    search->holder.status.pid = 0;
+    search->holder_pid = 0;
     if (!locate(host, search))
       continue;
     bool is_sound = want(&names, search) && host->census.error == 0;

@@ -24,7 +24,8 @@ struct mlt_writer_search {
 
   /* Private to writers.c; mlt_writer_search_clear frees it. */
   struct mlt_file_location *location;
-  struct mlt_process holder;
+  int64_t holder_pid; /* that has the file open, or 0 */
+  uint64_t holder_start_ticks;
 };
 void mlt_writer_search_clear(struct mlt_writer_search *search);
 

@@ -14,7 +14,7 @@ struct mlt_job *mlt_job_create(struct mlt_jobs *jobs,
   job->alerts = mlt_config_alerts_for(config, info->path);
   job->steps_settings = (struct mlt_steps_settings){
       &job->alerts[MLT_ALERT_STALL], &job->alerts[MLT_ALERT_SLOWDOWN],
-      &config->samplers.at[MLT_SAMPLER_STEP]};
+      config->is_brief ? NULL : &config->samplers.at[MLT_SAMPLER_STEP]};
   job->liveness = mlt_liveness_begin(&job->alerts[MLT_ALERT_STALL]);
   job->known_process = info->known_process;
   job->answer = mlt_answer_without_launch(MLT_LIFE_NONE_FOUND);

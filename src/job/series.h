@@ -38,14 +38,11 @@ struct mlt_series_extra {
   int64_t earlier_last_step;
 };
 
+/* What each report reads comes first, to share a cache line. */
 struct mlt_series {
   struct mlt_tag *tag;
-  struct mlt_series *follower; /* the one that came next last time */
-  struct mlt_tag_step last;
-  struct {
-    int64_t step;
-    double value;
-  } recent[MLT_RECENT_POINTS];
+  struct mlt_series *next; /* in its set */
+  struct mlt_series_extra *extra;
   uint64_t points;
   uint32_t advances;
   uint8_t kind, graph_flags;
@@ -54,13 +51,17 @@ struct mlt_series {
   bool has_been_finite : 1, is_selected : 1, is_evaluation : 1;
   bool is_closing_tag : 1; /* a point of it means that training has ended */
   bool may_use_fast_path : 1;
-  struct mlt_streak *streak; /* unless it has long been finite */
-  double point_time;         /* of the last point, with Points "all" */
+  struct {
+    int64_t step;
+    double value;
+  } recent[MLT_RECENT_POINTS];
+  struct mlt_tag_step last;
+  struct mlt_series *follower; /* the one that came next last time */
+  struct mlt_streak *streak;   /* unless it has long been finite */
+  double point_time;           /* of the last point, with Points "all" */
   /* The format that gives its points, where a run has it in several. */
   const struct mlt_reader *source;
   const char *metric; /* its name in checkpoints, once needed */
-  struct mlt_series_extra *extra;
-  struct mlt_series *next; /* in its set */
 };
 
 /* The series of one run. All zeros has none. */

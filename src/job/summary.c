@@ -256,6 +256,7 @@ static void summarize_runs(struct mlt_job *job) {
     summarize_run(run);
     *link = &run->summary;
     link = &run->summary.next;
+    summary->run_count++;
     if (!alert_run || !*run->path_in_job)
       alert_run = run;
   }

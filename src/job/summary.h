@@ -125,6 +125,7 @@ struct mlt_summary {
   const struct mlt_config *config;                 /* of its Directory */
   const struct mlt_alert_settings *alert_settings; /* by kind */
   const struct mlt_run_summary *runs; /* NULL if nothing in it is training's */
+  uint32_t run_count;
 
   enum mlt_job_state state;
   int64_t step;

@@ -54,7 +54,8 @@ static void time_steps(struct mlt_steps *steps,
     learn_gap(steps, stall,
               stated_s > 0 ? fmin(elapsed_s, 2 * stated_s * count) : elapsed_s);
   steps->pace[steps->paces++ % MLT_PACE_STEPS] = (float)step_s;
-  if (!mlt_sampler_add(&steps->sampler, settings->sampler, step_s))
+  if (settings->sampler &&
+      !mlt_sampler_add(&steps->sampler, settings->sampler, step_s))
     steps->lacked_memory = true;
   mlt_slowdown_add(&steps->slowdown, settings->slowdown, step_s,
                    step_s * count);
