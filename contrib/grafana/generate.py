@@ -56,7 +56,8 @@ DASHBOARDS = [
               "mltrain", "count", [f"runs_{state}" for state in STATES], is_total=True),
         Panel("Silence", "Time since each run last made progress.",
               "mltrain_run", "duration", ["silence"], "s"),
-        Panel("Goodput", "The share of each run's time that went into new steps.",
+        Panel("Goodput", "The share of each run's time that went into new steps. "
+              'Detail "brief" sends it only while it is below 99%.',
               "mltrain_run", "percent", ["goodput"], "percent"),
         Panel("Step time", "From the times in each run's own files.",
               "mltrain_run", "duration", ["step"], "s"),

@@ -97,8 +97,9 @@ static void add_launch(struct mlt_published *published,
   if (launch->started > 0 || answer->life == MLT_LIFE_EXITED)
     facts->ending = mlt_launch_ending(launch);
   memcpy(facts->boot_id, host->boot_id, sizeof facts->boot_id);
-  memcpy(facts->job_id, launch->job_id, sizeof facts->job_id);
-  memcpy(facts->container, launch->container, sizeof facts->container);
+  const struct mlt_member *first = &launch->members.at[0];
+  memcpy(facts->job_id, first->job_id, sizeof facts->job_id);
+  memcpy(facts->container, first->container, sizeof facts->container);
   list_members(facts, launch);
   answer->launch = facts;
   if (answer->life == MLT_LIFE_ALIVE)

@@ -43,6 +43,7 @@ struct mlt_member {
   int64_t launcher_pid;
   uint64_t own_key, command_hash, rank_hash, group_hash;
   uint64_t ranks_sought_in_sweep;
+  char job_id[MLT_PROCESS_LABEL_SIZE], container[MLT_PROCESS_LABEL_SIZE];
 };
 
 /* All zeros is no launch. The first member is the first writer. */
@@ -51,7 +52,6 @@ struct mlt_launch {
   uint32_t number;
   uint64_t key;
   double started;
-  char job_id[MLT_PROCESS_LABEL_SIZE], container[MLT_PROCESS_LABEL_SIZE];
 
   /* From the latest look. */
   bool is_unreadable, is_suspended;

@@ -94,12 +94,10 @@ static void describe_writer(const struct search *search) {
   writer->command_hash = program.command_hash;
   writer->rank_hash = environment.rank_hash;
   writer->group_hash = environment.group_hash;
-  if (search->index == 0) {
-    struct mlt_launch *launch = search->launch;
-    launch->key = program.launch_key;
-    memcpy(launch->job_id, environment.job_id, sizeof launch->job_id);
-    memcpy(launch->container, environment.container, sizeof launch->container);
-  }
+  memcpy(writer->job_id, environment.job_id, sizeof writer->job_id);
+  memcpy(writer->container, environment.container, sizeof writer->container);
+  if (search->index == 0)
+    search->launch->key = program.launch_key;
   error = find_launcher(search, process, program.is_spawned);
   writer_of(search)->is_described = error == 0 || error == -EACCES;
 }

@@ -193,7 +193,7 @@ void mlt_watch_recall(struct mlt_service *service,
   struct mlt_remembered *remembered = &watch->remembered;
   struct mlt_process process;
   int error = -ESRCH;
-  if (strcmp(remembered->boot_id, service->host.boot_id) == 0)
+  if (remembered->boot == mlt_hash_text(MLT_HASH_START, service->host.boot_id))
     error = mlt_host_process(&service->host, remembered->pid, &process);
   if (error != 0 && error != -ESRCH)
     return;

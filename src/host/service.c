@@ -139,7 +139,7 @@ static void remember(void *self, struct mlt_process_watch *watch, int64_t pid,
   watch->clues++;
   watch->told_process.pid = pid;
   watch->told_process.start_ticks = start_ticks;
-  mlt_str_copy(watch->told_process.boot_id, MLT_BOOT_ID_SIZE, mlt_str(boot_id));
+  watch->told_process.boot = mlt_hash_text(MLT_HASH_START, boot_id);
   watch->has_news = true;
   pthread_mutex_unlock(&service->lock);
   eventfd_write(service->wake, 1);

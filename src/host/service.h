@@ -46,7 +46,7 @@ struct mlt_watched_directory {
 struct mlt_remembered {
   int64_t pid; /* 0 for none */
   uint64_t start_ticks;
-  char boot_id[MLT_BOOT_ID_SIZE];
+  uint64_t boot; /* a hash of the boot id */
 };
 
 struct mlt_process_watch {

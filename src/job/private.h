@@ -123,7 +123,7 @@ struct mlt_job {
   bool awaits_stacks, are_stacks_sent;
 
   struct mlt_liveness liveness;
-  bool was_retired, has_summary, was_read;
+  bool was_retired, has_summary, was_read, has_had_other_state;
   double last_watched, visible_since, watch_clock;
   uint64_t restarts; /* as of the last summary */
   struct mlt_summary summary;

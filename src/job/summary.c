@@ -194,8 +194,11 @@ static void summarize_state(struct mlt_job *job,
   bool has_ended = mlt_job_state_is_end(liveness->state);
   if (has_ended && !had_ended && ending->is_new)
     mlt_liveness_note_end(liveness, now);
+  if (liveness->state != MLT_JOB_RUNNING)
+    job->has_had_other_state = true;
 
   summary->state = liveness->state;
+  summary->has_always_run = !job->has_had_other_state;
   summary->is_written_late =
       job->main_run && mlt_run_is_written_late(job->main_run);
   summary->expectation = expectation;

@@ -134,6 +134,7 @@ struct mlt_summary {
   double silence_s;
   bool has_begun; /* it has trained, and not merely opened its files */
   bool is_paused;
+  bool has_always_run;  /* it has had no other state since it was loaded */
   bool is_written_late; /* its steps may be held back for hours */
   bool has_exited;      /* it has ended, or its process is known to be gone */
   bool has_restarted;   /* in this poll */

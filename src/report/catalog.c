@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+enum { FULL_GOODPUT_PERCENT = 99 };
+
 static double as_number(int64_t step) {
   return step == MLT_NO_STEP ? NAN : (double)step;
 }
@@ -17,9 +19,9 @@ static double tags(const struct mlt_run_summary *run, enum mlt_kind kind) {
   return only_if(run->tag_counts[kind] > 0, run->tag_counts[kind]);
 }
 
-static double goodput(const struct mlt_run_summary *run) {
+static double goodput_percent(const struct mlt_run_summary *run) {
   double idle_s = run->job->state == MLT_JOB_STALLED ? run->job->silence_s : 0;
-  return mlt_steps_goodput(run->steps, idle_s);
+  return 100 * mlt_steps_goodput(run->steps, idle_s);
 }
 
 static bool has_graphs(const struct mlt_run_summary *run) {
@@ -60,15 +62,21 @@ static void report_dump_figures(const struct mlt_context *context, const char *i
 
 void mlt_report_run_figures(const struct mlt_context *context, const struct mlt_run_summary *run) {
   const char *instance = run->name;
-  bool wants_nonfinite = run->nonfinite > 0 || !context->config->is_brief;
-  ROW("mltrain_run", "count",    "step",      as_number(run->step));
-  ROW("mltrain_run", "duration", "silence",   run->job->silence_s);
-  ROW("mltrain_run", "count",    "nonfinite", only_if(wants_nonfinite, (double)run->nonfinite));
-  ROW("mltrain_run", "bool",     "running",   run->job->state == MLT_JOB_RUNNING);
-  if (run->has_own_steps) {
-    ROW("mltrain_run", "duration", "step",    mlt_steps_seconds_each(run->steps));
-    ROW("mltrain_run", "percent",  "goodput", 100 * goodput(run));
-  }
+  const struct mlt_summary *job = run->job;
+  ROW("mltrain_run", "count",    "step",    as_number(run->step));
+  ROW("mltrain_run", "duration", "silence", job->silence_s);
+  /* Detail "brief" leaves out three series while they say that all is well. */
+  bool is_full = !context->config->is_brief;
+  if (is_full || run->nonfinite > 0)
+    ROW("mltrain_run", "count", "nonfinite", run->nonfinite);
+  if (is_full || !job->has_always_run)
+    ROW("mltrain_run", "bool", "running", job->state == MLT_JOB_RUNNING);
+  if (!run->has_own_steps)
+    return;
+  ROW("mltrain_run", "duration", "step", mlt_steps_seconds_each(run->steps));
+  double goodput = goodput_percent(run);
+  if (is_full || goodput < FULL_GOODPUT_PERCENT)
+    ROW("mltrain_run", "percent", "goodput", goodput);
 }
 
 void mlt_report_run_details(const struct mlt_context *context, const struct mlt_run_summary *run) {

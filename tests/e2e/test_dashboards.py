@@ -6,6 +6,7 @@ import itertools
 import json
 import re
 import shutil
+import time
 import subprocess
 import sys
 import urllib.error
@@ -156,6 +157,8 @@ def check_dashboards(source, tmp_path, cleanup, writer, is_cheap):
     copy_case("tfckpt-saver", run)
     next(run.glob("events.*")).unlink()
     main, others = EventFile(run), [EventFile(tmp_path / "node2" / n) for n in ("other", "third")]
+    for step, ago in (1, 9), (5, 5), (2, 4):  # a restart, which costs goodput
+        others[0].log(step, time.time() - ago, accuracy=0.5)
     main.log(1000, accuracy=float("nan"))
     for host in ("node1", "node2"):
         cleanup.enter_context(Collectd(tmp_path / f"collectd-{host}", f"""

@@ -8,8 +8,7 @@ from events import EventFile
 
 LOSS, RATE = "mltrain_scalar-job/gauge-loss", "mltrain_scalar-job/gauge-rate"
 STEP = "mltrain_run-job/count-step"
-BRIEF = {f"mltrain_run-job/{name}" for name in (
-    "count-step", "duration-step", "duration-silence", "percent-goodput", "bool-running")}
+BRIEF = {f"mltrain_run-job/{name}" for name in ("count-step", "duration-step", "duration-silence")}
 
 
 def training(runs):
@@ -28,13 +27,30 @@ def series_of_runs(daemon):
     return {name for name in daemon.series() if name.startswith("mltrain_")}
 
 
-def test_brief_keeps_the_scalars_and_five_series(collectd, runs):
+def test_brief_keeps_the_scalars_and_a_few_series(collectd, runs):
     job = training(runs)
     daemon = collectd(watch(runs, 'Detail "brief"'))
     owner = f"mltrain_run-job/bool-owner_{job.path.owner()}"
     assert series_of_runs(daemon) == BRIEF | {LOSS, RATE, owner}
     job.log(11, loss=math.nan)
     daemon.wait_value("mltrain_run-job/count-nonfinite", 1)
+
+
+def test_brief_sends_goodput_once_time_was_lost(collectd, runs):
+    job, start = EventFile(runs / "job"), time.time() - 30
+    for second, step in enumerate([*range(1, 12), *range(7, 17)]):
+        job.log(step, start + second, loss=4)
+    daemon = collectd(watch(runs, 'Detail "brief"'))
+    daemon.wait_value("mltrain_run-job/percent-goodput", 70)
+
+
+def test_brief_sends_running_from_the_first_time_that_it_is_0(collectd, runs):
+    job = training(runs)
+    job.log(10, **{"train/total_flos": 1})
+    daemon = collectd(watch(runs, 'Detail "brief"'))
+    daemon.wait_value("mltrain_run-job/bool-running", 0)
+    job.log(11, time.time() + 10, loss=3)
+    daemon.wait_value("mltrain_run-job/bool-running", 1)
 
 
 def test_brief_keeps_what_a_crash_would_lose(collectd, runs):
