@@ -8,7 +8,7 @@
 enum {
   SCRATCH_BYTES = 256 << 20, /* what one record may take once it is decoded */
   ENTRIES_PER_POLL = 20000,  /* a larger directory is listed less often */
-  CROWD = 4096,              /* see is_idle_in_crowd */
+  CROWD = 4096,              /* see is_in_crowd */
   CROWD_IDLE_POLLS = 4,
 };
 /* A directory changed this recently may change again within one timestamp. */
@@ -96,12 +96,15 @@ static bool is_idle(const struct mlt_tree *tree, const struct mlt_dir *dir) {
 /* A new data set may have 100,000 folders, which must not each cost a call in
  * every poll for an hour. The shares of the leaves add up to 1, so no more than
  * CROWD of them are outside a crowd. */
+static bool is_in_crowd(const struct mlt_dir *dir) {
+  return dir->share * CROWD < 1;
+}
+
 static bool is_idle_in_crowd(const struct mlt_tree *tree,
                              const struct mlt_dir *dir) {
   const struct mlt_context *context = tree->context;
-  return dir->share * CROWD < 1 &&
-         context->now.mono - dir->changed >=
-             CROWD_IDLE_POLLS * context->config->interval_s;
+  return is_in_crowd(dir) && context->now.mono - dir->changed >=
+                                 CROWD_IDLE_POLLS * context->config->interval_s;
 }
 
 static uint32_t stride_of(const struct mlt_tree *tree,
@@ -115,6 +118,15 @@ static uint32_t stride_of(const struct mlt_tree *tree,
   return dir->children.len ? MLT_SLOW_STRIDE : MLT_RETIRED_STRIDE;
 }
 
+/* Whether a limit may let in more of a directory that has not changed. A data
+ * set's folders do not all ask again while the tree is full. */
+static bool may_have_room_now(const struct mlt_tree *tree,
+                              const struct mlt_dir *dir) {
+  if (dir->error == MLT_EDIRECTORIES && is_in_crowd(dir))
+    return tree->directories < tree->context->config->max.directories;
+  return dir->error && dir->error != MLT_EENTRIES;
+}
+
 static bool should_list(const struct mlt_tree *tree,
                         const struct mlt_dir *dir) {
   if (tree->poll < dir->next_listing)
@@ -123,9 +135,7 @@ static bool should_list(const struct mlt_tree *tree,
     return true;
   if (dir->has_undecided && !is_idle(tree, dir))
     return true;
-  /* Only a change brings a directory back under MaxEntries. */
-  bool may_have_room = dir->error && dir->error != MLT_EENTRIES;
-  return (may_have_room || dir->has_undecided) &&
+  return (may_have_room_now(tree, dir) || dir->has_undecided) &&
          mlt_dir_is_due(tree, dir, MLT_RETIRED_STRIDE);
 }
 

@@ -267,6 +267,17 @@ START_TEST(a_new_data_set_is_soon_looked_at_seldom) {
 }
 END_TEST
 
+START_TEST(a_data_set_beyond_max_directories_is_not_listed_again) {
+  world.wall_offset = mlt_now().wall - world.now;
+  world.config.max.directories = 5100;
+  make_data_set(0, 5000, 1);
+  pass(HOUR);
+  uint64_t calls = health().calls;
+  pass(16 * MINUTE);
+  ck_assert_uint_lt(health().calls - calls, 6000);
+}
+END_TEST
+
 START_TEST(a_tree_that_is_too_deep_neither_masks_errors_nor_counts_for_ever) {
   world.config.max.depth = 2;
   world.config.max.entries = 3;
@@ -369,6 +380,7 @@ SUITE(limits) {
   tcase_add_test(tests, sweeps_that_come_in_turn_leave_room_for_a_run);
   tcase_add_test(tests, a_sweep_hides_no_run_of_a_team_mate);
   tcase_add_test(tests, a_new_data_set_is_soon_looked_at_seldom);
+  tcase_add_test(tests, a_data_set_beyond_max_directories_is_not_listed_again);
   tcase_add_test(
       tests, a_tree_that_is_too_deep_neither_masks_errors_nor_counts_for_ever);
   tcase_add_loop_test(tests, records_that_are_too_long_count_as_progress, 0, 2);
