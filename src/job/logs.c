@@ -105,8 +105,11 @@ static bool has_gone_on(const struct mlt_input *input, double since) {
 }
 
 /* The job has outlived the log's end. A second reading could not tell, since it
- * has only the file's latest time. */
+ * has only the file's latest time. A log with steps can, and it may yet turn
+ * out to be another job's. */
 static void settle(const struct mlt_input *input) {
+  if (input->ending.step != MLT_NO_STEP)
+    return;
   input->newness->told_size = input->log->ending_size;
   input->newness->told_time = input->ending.time;
 }
