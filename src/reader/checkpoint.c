@@ -9,7 +9,8 @@ enum {
   MAX_DIRECTORIES = 4096,
   MAX_SHARDS = 4096,
   ZIP_HEADER_BYTES = 30,
-  ZIP_END_BYTES = 22
+  ZIP_END_BYTES = 22,
+  ZIP64_END_BYTES = 76, /* its record and locator, before the plain one */
 };
 
 struct mlt_checkpoint_info
@@ -191,6 +192,30 @@ int mlt_checkpoint_check_zip(struct mlt_reading *reading,
   if (end.len >= ZIP_END_BYTES &&
       memmem(end.at, end.len - ZIP_END_BYTES + 4, "PK\5\6", 4))
     info->completeness = MLT_COMPLETE;
+  return status;
+}
+
+int mlt_checkpoint_check_zip_of_zips(struct mlt_reading *reading,
+                                     struct mlt_checkpoint_info *info) {
+  struct mlt_str tail;
+  int status = mlt_reading_load(reading, NULL, 1024, true, &tail);
+  for (size_t back = ZIP_END_BYTES; back <= tail.len; back++) {
+    const char *end = tail.at + tail.len - back;
+    if (memcmp(end, "PK\5\6", 4) != 0)
+      continue;
+    /* The zip's own directory ends where these records begin. */
+    uint64_t records_at = reading->loaded.size - back;
+    uint64_t directory_end = (uint64_t)mlt_le32(end + 12) + mlt_le32(end + 16);
+    if (end - tail.at >= ZIP64_END_BYTES &&
+        memcmp(end - ZIP64_END_BYTES, "PK\6\6", 4) == 0) {
+      end -= ZIP64_END_BYTES;
+      records_at -= ZIP64_END_BYTES;
+      directory_end = mlt_le64(end + 40) + mlt_le64(end + 48);
+    }
+    if (directory_end == records_at)
+      info->completeness = MLT_COMPLETE;
+    break;
+  }
   return status;
 }
 

@@ -40,6 +40,9 @@ struct mlt_str mlt_zip_after_header(struct mlt_str bytes);
 /* A zip file is whole once its end record is there. */
 int mlt_checkpoint_check_zip(struct mlt_reading *reading,
                              struct mlt_checkpoint_info *info);
+/* Likewise where the last end record may be that of a zip within. */
+int mlt_checkpoint_check_zip_of_zips(struct mlt_reading *reading,
+                                     struct mlt_checkpoint_info *info);
 
 /* The path of `name` beside the reading's file, in the scratch arena. Only its
  * base name is used, so no file's content can lead elsewhere. */

@@ -183,6 +183,20 @@ def test_keras_shards_legacy_files_and_baselines(runs, export):
     assert export(runs).saves["model.weights.json"] == (None, False)
 
 
+@pytest.mark.parametrize("limit", [zipfile.ZIP64_LIMIT, 1], ids=["zip", "zip64"])
+def test_a_baselines_save_that_ends_with_an_inner_zip_is_not_whole(runs, export, monkeypatch,
+                                                                   limit):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", limit)
+    whole = runs / "rl_model_5000_steps.zip"
+    with zipfile.ZipFile(whole, "w") as archive:
+        archive.writestr("data", "{}")
+        archive.writestr("policy.pth", WHOLE.read_bytes())
+    inner_end = whole.read_bytes().index(WHOLE.read_bytes()) + WHOLE.stat().st_size
+    write(runs / "rl_model_6000_steps.zip", whole.read_bytes()[:inner_end])
+    write(runs / "rl_model_7000_steps.zip", whole.read_bytes()[:-1])
+    assert sorted(export(runs).saves.values()) == [(5000, True), (6000, False), (7000, False)]
+
+
 def test_saves_are_followed_while_they_are_written(runs, collectd):
     write(runs / "job/metrics.jsonl", lines({"step": 100, "loss": 2}))
     daemon = collectd(watch(runs))
@@ -271,6 +285,7 @@ def test_data_sets_make_no_run_and_no_warning(runs, export):
     write(runs / "data/proofs.jsonl", lines({"step": 1, "text": "so", "label": 1}))
     write(runs / "data/metrics.json", json.dumps({"step": 5, "loss": 1}, indent=1))
     write(runs / "data/log.json", '{"rows": [\n{"step": 5, "loss": 1}\n]}\n')
+    write(runs / "data/episodes.jsonl", lines({"step": 1, "obs": [0.1, 0.2], "reward": 1}))
     write(runs / "data/out.log", "epoch, 1, loss, 0.5\n")
     shutil.copy(DATA / "saved-torch-steps/train_data.pt", runs / "data/step_1.pt")
     found = export(runs)

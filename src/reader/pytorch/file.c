@@ -102,7 +102,7 @@ static int read_baselines(struct mlt_reading *reading,
                           const struct mlt_record *record) {
   (void)record;
   struct mlt_checkpoint_info info = mlt_checkpoint_here(reading);
-  int status = mlt_checkpoint_check_zip(reading, &info);
+  int status = mlt_checkpoint_check_zip_of_zips(reading, &info);
   if (status < 0)
     return status;
   struct mlt_str stem = mlt_str(reading->name);

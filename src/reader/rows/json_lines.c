@@ -17,7 +17,7 @@ struct row {
   int64_t step;
   size_t step_rank;
   double time;
-  bool is_object, has_bad_step, has_text, has_long_text, has_quoted_loss;
+  bool is_object, has_bad_step, has_text, has_sample, has_quoted_loss;
 };
 
 static void take_step(struct row *row, size_t rank,
@@ -28,6 +28,15 @@ static void take_step(struct row *row, size_t rank,
     row->step_rank = rank;
   else
     row->has_bad_step = true;
+}
+
+/* Recorded episodes have a step and a reward, as a log of training has. */
+static bool is_sample(const struct mlt_json_item *item) {
+  if (item->type == MLT_JSON_ARRAY &&
+      mlt_name_is_any(item->path, MLT_WORDS("obs", "observation", "state",
+                                            "action", "input_ids")))
+    return true;
+  return item->text.len > MAX_NOTE_BYTES;
 }
 
 static bool is_quoted_loss(const struct mlt_json_item *item) {
@@ -53,8 +62,8 @@ static int visit(void *context, const struct mlt_json_item *item) {
   if (item->type != MLT_JSON_NUMBER && item->type != MLT_JSON_BOOLEAN) {
     if (item->type == MLT_JSON_STRING || item->type == MLT_JSON_ARRAY)
       row->has_text = true;
-    if (item->text.len > MAX_NOTE_BYTES)
-      row->has_long_text = true;
+    if (is_sample(item))
+      row->has_sample = true;
     if (is_quoted_loss(item))
       row->has_quoted_loss = true;
     return item->type == MLT_JSON_ARRAY ? MLT_JSON_SKIP : 0;
@@ -80,7 +89,7 @@ static bool has_step(const struct row *row) {
 
 /* A data set's rows may have a step too, but among texts and with no loss. */
 static bool is_row_of_metrics(const struct row *row) {
-  if (!has_step(row) || !row->metrics.len || row->has_long_text)
+  if (!has_step(row) || !row->metrics.len || row->has_sample)
     return false;
   for (size_t i = 0; i < row->metrics.len; i++)
     if (mlt_name_is_metric(row->metrics.at[i].name))
