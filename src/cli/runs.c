@@ -101,7 +101,7 @@ static void add_note(struct mlt_table *table,
     mlt_table_add(table, MLT_YELLOW, "%.1f times slower",
                   mlt_slowdown_step_s(slowdown) / slowdown->baseline_s);
   else if (run->steps->restarts)
-    mlt_table_add(table, NULL, "%" PRIu64 " restart%s", run->steps->restarts,
+    mlt_table_add(table, NULL, "%" PRIu32 " restart%s", run->steps->restarts,
                   run->steps->restarts == 1 ? "" : "s");
   else
     mlt_table_add(table, NULL, "%s", "");

@@ -195,7 +195,8 @@ __attribute__((noinline)) static void update_step(struct mlt_input *input,
       .time = value->time,
       .run_step = run->steps->step,
       .run_time = run->steps->file ? run->steps->time : NAN,
-      .seconds = input->step_s};
+      .seconds = input->step_s,
+      .read_time = job->context->now.wall};
   run->step_tag = series;
   if (!mlt_steps_update(run->steps, &job->steps_settings, &update))
     return;

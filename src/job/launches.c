@@ -1,6 +1,6 @@
-/* Finds a crash loop that makes a new job directory with each launch, as
- * loggers that number their runs do. Launches of the same command belong
- * together. */
+/* Finds a crash loop that a job's files alone do not show. Either they do not
+ * name their writer, or each launch makes a new job directory, as loggers that
+ * number their runs do. Then launches of the same command belong together. */
 #include "job/private.h"
 
 #include <math.h>
@@ -75,6 +75,17 @@ void mlt_job_note_launch(struct mlt_job *job) {
   command->loop.span_s = now - command->first_restart;
   job->crash_loop = command->loop;
   job->has_new_launch = true;
+}
+
+void mlt_job_count_relaunch(struct mlt_job *job) {
+  const struct mlt_launch_facts *launch = job->answer.launch;
+  const struct mlt_input *stepping =
+      job->main_run ? job->main_run->step_input : NULL;
+  /* A file that names its writer shows each launch by itself. */
+  if (launch->number < 2 || !stepping || stepping->host[0] || stepping->pid)
+    return;
+  if (mlt_steps_count_launch(job->main_run->steps, launch->started))
+    job->has_new_launch = true;
 }
 
 void mlt_jobs_clear(struct mlt_jobs *jobs) {

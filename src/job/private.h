@@ -260,6 +260,8 @@ bool mlt_job_has_process(const struct mlt_job *job, int64_t inner_pid);
 
 /* launches.c */
 void mlt_job_note_launch(struct mlt_job *job);
+/* Once a poll, for launches in the job's own directory. */
+void mlt_job_count_relaunch(struct mlt_job *job);
 void mlt_job_note_launch_end(struct mlt_job *job, bool has_failed);
 
 /* snapshots.c */

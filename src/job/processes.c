@@ -120,6 +120,7 @@ void mlt_job_ask_processes(struct mlt_job *job) {
     return;
   if (launch->number != last_launch)
     mlt_job_note_launch(job);
+  mlt_job_count_relaunch(job);
   take_ending(job);
   if (answer->life == MLT_LIFE_ALIVE || answer->life == MLT_LIFE_SUSPENDED)
     mlt_known_process_set(job->known_process, launch);

@@ -64,9 +64,6 @@ static void time_steps(struct mlt_steps *steps,
 static void note_relaunch(struct mlt_steps *steps, double time) {
   __typeof__(steps->restarts_without_progress) *times =
       &steps->restarts_without_progress;
-  steps->has_second_step = false;
-  if (!isfinite(time))
-    return;
   if (times->len == MLT_MAX_COUNT) {
     times->len--;
     memmove(times->at, times->at + 1, times->len * sizeof *times->at);
@@ -90,8 +87,21 @@ static void restart(struct mlt_steps *steps,
     steps->slowdown = (struct mlt_slowdown){0};
   /* One process that counts from 0 each epoch is no crash loop. */
   if (is_new_process)
+    steps->has_second_step = false;
+  if (is_new_process && isfinite(update->time)) {
     note_relaunch(steps, update->time);
+    steps->counted_until = update->read_time;
+  }
+  steps->restart_read_time = update->read_time;
   steps->dated_step = MLT_NO_STEP;
+}
+
+bool mlt_steps_count_launch(struct mlt_steps *steps, double started) {
+  if (started <= steps->counted_until || started > steps->restart_read_time)
+    return false;
+  note_relaunch(steps, steps->restart_read_time);
+  steps->counted_until = started;
+  return true;
 }
 
 static void follow_new_tag(struct mlt_steps *steps,
@@ -150,6 +160,7 @@ bool mlt_steps_update(struct mlt_steps *steps,
   if (update->step > steps->highest) {
     steps->highest = update->step;
     steps->restarts_without_progress.len = 0;
+    steps->restart_read_time = 0;
   }
   steps->has_no_times = isnan(update->time);
   if (!steps->has_no_times || !steps->file)

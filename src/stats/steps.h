@@ -17,7 +17,8 @@ struct mlt_step_update {
   double time_before, time;
   int64_t run_step; /* the run's last, in whichever file */
   double run_time;
-  double seconds; /* the step time, if the file states it; else NaN */
+  double seconds;   /* the step time, if the file states it; else NaN */
+  double read_time; /* by our own wall clock */
 };
 
 struct mlt_steps_settings {
@@ -30,25 +31,30 @@ enum { MLT_PACE_STEPS = 9 };
 /* All zeros has seen nothing. */
 struct mlt_steps {
   uint32_t file; /* that is followed */
+  uint32_t restarts;
   int64_t pid, first_step, step, highest;
   double first_time, time;
-  uint64_t updates, restarts;
+  uint64_t updates;
   double redone_steps;
   double kept_s, kept_steps; /* spent on steps that no restart has undone */
   /* The times of the restarts since the last new highest step. */
   MLT_ARRAY(double) restarts_without_progress;
+  /* By our own wall clock, or 0: when a restart was last read, unless a new
+   * highest step has followed; and up to when launches have been counted. */
+  double restart_read_time, counted_until;
 
   float pace[MLT_PACE_STEPS]; /* the last few step times */
   uint32_t paces;
   struct mlt_sampler *sampler;
   struct mlt_slowdown slowdown;
-  bool lacked_memory; /* for its owner to report, and clear */
 
   /* By the times in the files. */
   struct mlt_gaps gaps;
   double first_wait_s;         /* from opening the file to its first step */
   double longest_recent_gap_s; /* for its owner to use, and clear */
   bool has_second_step;        /* from the process that is followed */
+
+  bool lacked_memory; /* for its owner to report, and clear */
 
   /* For files with no times, which are timed by when they were written. */
   bool has_no_times;
@@ -62,6 +68,10 @@ bool mlt_steps_update(struct mlt_steps *steps,
 /* A file with no times has been read to its end, and was written at `time`. */
 void mlt_steps_date(struct mlt_steps *steps,
                     const struct mlt_steps_settings *settings, double time);
+/* A process that began at `started` has taken over the file. True if this makes
+ * one more restart without progress: the step has since gone back, and the file
+ * itself did not show that a new process was the cause. */
+bool mlt_steps_count_launch(struct mlt_steps *steps, double started);
 void mlt_steps_clear(struct mlt_steps *steps);
 
 /* The median of the last few step times, or NaN. */

@@ -142,6 +142,56 @@ def crash_loop(stage):
     stage.expect("WARNING", "restarts", "3 restarts")
 
 
+def train_through(stage, logger, first, last, *arguments):
+    """Returns a job that has logged these steps, once collectd has had time to find it."""
+    output = stage.runs / "train.log" if logger == "print" else None
+    job = stage.launch(f"--logger={logger}", f"--first-step={first}", f"--last-step={last}",
+                       *arguments, output=output)
+    stage.wait_progress(1)
+    step = stage.run_series("count-step")
+    stage.wait(lambda: stage.collectd.value(step) == last, f"step {last}")
+    stage.wait_polls(4)
+    return job
+
+
+@incident("Crash loop, with PyTorch's event files", HOST, "torch")
+@incident("Crash loop, with tensorboardX's files", HOST, "tensorboardx")
+@incident("Crash loop, appending to JSON Lines", BOTH, "appending")
+@incident("Crash loop, emptying JSON Lines that have times", HOST, "timed")
+@incident("Crash loop, emptying a table", HOST, "table")
+@incident("Crash loop, and only prints", HOST, "print")
+def crash_loop_in_one_directory(stage, logger):
+    stage.watch(alert("failed", "Enabled false"))
+    for _ in range(3):
+        job = train_through(stage, logger, 1, 25)
+        job.order("raise")
+        job.wait()
+    stage.expect_no_more()  # two restarts are not three, in however many ways they show
+    stage.start_clock()
+    train_through(stage, logger, 1, 40)
+    stage.expect("WARNING", "restarts", "3 restarts", "without passing step 25")
+    stage.expect_okay("restarts")
+
+
+@healthy("Preempted again and again, and gets further each time")
+def preempted_with_progress(stage):
+    stage.watch()
+    for launch in range(5):
+        job = train_through(stage, "appending", 1 + 10 * launch, 25 + 10 * launch)
+        job.signal(signal.SIGTERM)
+        job.wait()
+
+
+@healthy("Counts from 1 in each epoch, and is preempted twice")
+def counts_anew_in_each_epoch(stage):
+    stage.watch()
+    for _ in range(3):
+        job = stage.train("--logger=appending", "--epoch=7", polls=1)
+        stage.wait_changes(stage.run_series("count-restarts"), 5)
+        job.signal(signal.SIGTERM)
+        job.wait()
+
+
 @healthy("Finishes", EVERY_WAY, 1)
 @healthy("Two ranks finish", BOTH, 2)
 def finishes(stage, ranks):

@@ -9,6 +9,7 @@ import itertools
 import json
 import os
 import pickle
+import random
 import signal
 import socket
 import sys
@@ -53,12 +54,33 @@ def jsonl_logger(run):
     return lambda step, loss: print(json.dumps({"step": step, "loss": loss}), file=file)
 
 
+def appending_logger(run):
+    file = open(run / "metrics.jsonl", "a", buffering=1)
+    return lambda step, loss: print(json.dumps({"step": step, "loss": loss}), file=file)
+
+
+def timed_logger(run):
+    """Its rows have times, and each launch empties the file."""
+    file = open(run / "metrics.jsonl", "w", buffering=1)
+    return lambda step, loss: print(
+        json.dumps({"step": step, "loss": loss, "timestamp": time.time()}), file=file)
+
+
+def table_logger(run):
+    """Each launch empties the file, and has losses of its own."""
+    file = open(run / "metrics.csv", "w", buffering=1)
+    print("step,loss", file=file)
+    noise = random.random() / 100
+    return lambda step, loss: print(f"{step},{loss + noise}", file=file)
+
+
 def print_logger(run):
     return lambda step, loss: print(f"step {step} | loss {loss:.4f}", flush=True)
 
 
 LOGGERS = {"torch": torch_logger, "tensorboardx": tensorboardx_logger, "csv": csv_logger,
-           "jsonl": jsonl_logger, "print": print_logger}
+           "jsonl": jsonl_logger, "appending": appending_logger, "timed": timed_logger,
+           "table": table_logger, "print": print_logger}
 
 
 def save(path, step):
@@ -132,13 +154,13 @@ def main():
         OPTIONS.run /= f"version_{len(list(OPTIONS.run.glob('version_*')))}"
     OPTIONS.run.mkdir(parents=True, exist_ok=True)
     log = LOGGERS[OPTIONS.logger](OPTIONS.run) if RANK == 0 else lambda step, loss: None
-    for step in itertools.count(1):
+    for step in itertools.count(OPTIONS.first_step):
         order = orders()
         obey(order)
         if all_reduce(order == "finish"):
             return
         if step <= OPTIONS.last_step:
-            log(step, 1 + 1 / step)
+            log((step - 1) % OPTIONS.epoch + 1, 1 + 1 / step)
         if OPTIONS.saves and step % STEPS_PER_SAVE == 0 and order != "stop saving":
             save(OPTIONS.run / f"ckpt_{step}.pt", step)
         time.sleep(STEP_S)
@@ -147,6 +169,8 @@ def main():
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("run", type=Path)
 parser.add_argument("--logger", choices=LOGGERS, default="torch")
+parser.add_argument("--first-step", type=int, default=1)
+parser.add_argument("--epoch", type=int, default=sys.maxsize, help="steps until it counts anew")
 parser.add_argument("--last-step", type=int, default=sys.maxsize, help="the last that it logs")
 parser.add_argument("--new-version", action="store_true", help="in a new folder, as Lightning")
 parser.add_argument("--saves", action="store_true")
