@@ -75,7 +75,8 @@ static void describe_job(const struct mlt_summary *job,
   alert->host = job->writer.host;
   alert->owner = job->writer.owner;
   alert->pid = job->writer.pid;
-  alert->step = job->step;
+  alert->step = alert->kind == MLT_ALERT_FAILED ? mlt_summary_failed_step(job)
+                                                : job->step;
   alert->job_id = job->writer.job_id;
   alert->container = job->writer.container;
   alert->reason = job->ending.reason ? job->ending.reason : "";

@@ -251,6 +251,7 @@ void mlt_input_tell_processes(const struct mlt_input *input,
                               const struct mlt_file_stat *file_stat,
                               bool has_grown);
 void mlt_job_close_watch(struct mlt_job *job);
+void mlt_job_summarize_exit(struct mlt_job *job);
 bool mlt_job_has_left_host(const struct mlt_job *job,
                            const struct mlt_input *writer);
 enum mlt_writer_life mlt_job_writer_life(const struct mlt_job *job,

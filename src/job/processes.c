@@ -105,6 +105,23 @@ static void take_ending(struct mlt_job *job) {
   job->exit = *ending;
 }
 
+/* While a failure is kept, the next launch may already be taking steps. */
+void mlt_job_summarize_exit(struct mlt_job *job) {
+  struct mlt_summary *summary = &job->summary;
+  const struct mlt_time *exited = &job->exit.time;
+  const struct mlt_input *stepping =
+      job->main_run ? job->main_run->step_input : NULL;
+  if (!is_bad(&job->exit) || !stepping || stepping->modified <= exited->wall) {
+    summary->step_before_exit = summary->step;
+    return;
+  }
+  bool has_restarted = summary->steps->restart_read_time > exited->wall;
+  if (has_restarted)
+    summary->step_before_exit = summary->steps->step_before_restart;
+  summary->is_relaunched =
+      has_restarted || job->answer.launch->ending.time.mono != exited->mono;
+}
+
 void mlt_job_ask_processes(struct mlt_job *job) {
   const struct mlt_processes *processes = job->jobs->processes;
   if (!job->watch)

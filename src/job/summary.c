@@ -287,6 +287,8 @@ const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,
       .config = job->context->config,
       .alert_settings = job->alerts,
       .step = mlt_job_step(job),
+      .step_before_exit =
+          job->has_summary ? summary->step_before_exit : MLT_NO_STEP,
       .steps = steps,
       .liveness = &job->liveness,
       .has_begun = has_begun(job),
@@ -305,6 +307,7 @@ const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,
   mlt_job_update_moved_on(job);
   summarize_writer(job, writer);
   summary->ending = mlt_job_find_ending(job, writer);
+  mlt_job_summarize_exit(job);
   summarize_state(job, poll);
   summarize_runs(job);
   if (!summary->runs) /* any program's log may hold a traceback */

@@ -129,6 +129,7 @@ struct mlt_summary {
 
   enum mlt_job_state state;
   int64_t step;
+  int64_t step_before_exit;      /* the last that is not a later launch's */
   const struct mlt_steps *steps; /* of the main run, or NULL */
   const struct mlt_liveness *liveness;
   double silence_s;
@@ -138,6 +139,7 @@ struct mlt_summary {
   bool is_written_late; /* its steps may be held back for hours */
   bool has_exited;      /* it has ended, or its process is known to be gone */
   bool has_restarted;   /* in this poll */
+  bool is_relaunched;   /* since the failure that it still tells of */
   bool is_starting;     /* it lives, and none of its runs has a first step */
   bool has_left_host;   /* it ran here, and goes on elsewhere */
   bool has_moved_on;    /* its process has gone on to another job */
@@ -168,6 +170,10 @@ struct mlt_summary {
 #define MLT_EACH_RUN(run, summary)                                             \
   for (const struct mlt_run_summary *run = (summary)->runs; run;               \
        run = run->next)
+
+static inline int64_t mlt_summary_failed_step(const struct mlt_summary *job) {
+  return job->is_relaunched ? job->step_before_exit : job->step;
+}
 
 /* It has made no progress since we watched it before this loading. */
 static inline bool mlt_summary_is_as_we_left_it(const struct mlt_summary *job) {

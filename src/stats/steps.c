@@ -75,6 +75,7 @@ static void note_relaunch(struct mlt_steps *steps, double time) {
 static void restart(struct mlt_steps *steps,
                     const struct mlt_step_update *update, bool is_new_process) {
   steps->restarts++;
+  steps->step_before_restart = steps->step;
   if (update->step <= steps->step) {
     double redone = (double)steps->step - (double)update->step + 1;
     double lost = fmin(redone, steps->kept_steps);

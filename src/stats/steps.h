@@ -35,6 +35,7 @@ struct mlt_steps {
   int64_t pid, first_step, step, highest;
   double first_time, time;
   uint64_t updates;
+  int64_t step_before_restart; /* the last one */
   double redone_steps;
   double kept_s, kept_steps; /* spent on steps that no restart has undone */
   /* The times of the restarts since the last new highest step. */

@@ -192,6 +192,22 @@ def counts_anew_in_each_epoch(stage):
         job.wait()
 
 
+@incident("Gives up, and is relaunched at once with an emptied table", HOST, "table", 1)
+@incident("Gives up, and is relaunched at once with a new event file", HOST, "torch", 1)
+@incident("Gives up, and is resumed at once from its last step", HOST, "appending", 36)
+def relaunch_at_once(stage, logger, first_step):
+    stage.watch(interval_s=2)
+    train = f'"$0" train.py "$1" --logger={logger}'
+    script = f'{train} --last-step=35; : > "$ORDERS.0"; exec {train} --first-step={first_step}'
+    job = stage.release(stage.start("sh", "-c", script, sys.executable, stage.runs / "job"))
+    step = stage.run_series("count-step")
+    stage.wait(lambda: stage.collectd.value(step) == 35, "step 35")
+    stage.wait_polls(1)
+    job.order("give up")
+    stage.expect("FAILURE", "failed", "failed at step 35, exited with 1")
+    stage.expect_okay("failed")
+
+
 @healthy("Finishes", EVERY_WAY, 1)
 @healthy("Two ranks finish", BOTH, 2)
 def finishes(stage, ranks):

@@ -59,11 +59,13 @@ static void say_status(const struct mlt_job_ending *ending,
 static void describe(const struct mlt_check *check, enum mlt_severity severity,
                      struct mlt_alert_text *out) {
   const struct mlt_job_ending *ending = &check->job->ending;
-  mlt_say(out, "%s",
-          severity == MLT_SEVERITY_OKAY ? "no longer failed" : "failed");
-  mlt_say_step(out, check->job->step);
-  if (severity == MLT_SEVERITY_OKAY)
+  if (severity == MLT_SEVERITY_OKAY) {
+    mlt_say(out, "no longer failed");
+    mlt_say_step(out, check->job->step);
     return;
+  }
+  mlt_say(out, "failed");
+  mlt_say_step(out, mlt_summary_failed_step(check->job));
   if (words_for(ending->reason))
     mlt_say(out, ", %s", words_for(ending->reason));
   say_status(ending, out);
