@@ -141,10 +141,13 @@ static int reaped_status(int pidfd) {
 
 static void read_pidfd(struct mlt_exits *exits, struct mlt_followed *followed,
                        bool is_reaped) {
-  int status = reaped_status(followed->pidfd);
+  /* The status moves from /proc to the pidfd when the parent reaps the zombie,
+   * which may be at this very moment. So /proc is read first. */
   struct mlt_proc_stat stat;
-  if (status < 0 && mlt_proc_stat(&exits->proc, followed->pid, &stat) == 0 &&
-      stat.start_ticks == followed->start_ticks)
+  bool is_zombie = mlt_proc_stat(&exits->proc, followed->pid, &stat) == 0 &&
+                   stat.start_ticks == followed->start_ticks;
+  int status = reaped_status(followed->pidfd);
+  if (status < 0 && is_zombie)
     status = stat.wait_status;
   record(exits, followed, status, true);
   if (status >= 0 || is_reaped) {
