@@ -51,7 +51,8 @@ bool mlt_cursor_check(struct mlt_engine *engine,
   return cursor->wants_look && engine->tree.poll >= cursor->next_look;
 }
 
-/* A file that is copied again unchanged is none, and nor is a heartbeat. */
+/* A file that is copied again unchanged is no sign of life, and nor is a
+ * heartbeat. */
 static bool is_sign_of_life(const struct mlt_file *file,
                             const struct mlt_file_stat *old) {
   if (!old->type || file->reader->purpose == MLT_PURPOSE_CHECKPOINT ||

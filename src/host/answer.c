@@ -125,22 +125,18 @@ static struct mlt_published *make_answer(const struct mlt_process_watch *watch,
   return published;
 }
 
-static bool is_failure(const struct mlt_launch_facts *launch) {
-  return launch->ending.outcome == MLT_EXIT_CRASHED ||
-         launch->ending.outcome == MLT_EXIT_KILLED;
-}
-
 /* Whether a failure would go untold if `next` replaced the unread answer. */
 static bool would_hide_failure(const struct mlt_process_watch *watch,
                                const struct mlt_process_answer *next) {
   if (!watch->unread || watch->missed)
     return false;
   const struct mlt_launch_facts *unread = watch->unread->answer.launch;
-  if (!is_failure(unread) || unread->number == next->launch->number)
+  if (!mlt_process_has_failed(&unread->ending) ||
+      unread->number == next->launch->number)
     return false;
   const struct mlt_published *given = watch->given;
   return !given || given->answer.launch->number != unread->number ||
-         !is_failure(given->answer.launch);
+         !mlt_process_has_failed(&given->answer.launch->ending);
 }
 
 void mlt_watch_publish(struct mlt_service *service,

@@ -75,6 +75,12 @@ struct mlt_process_ending {
   struct mlt_time time; /* when we learned of it */
 };
 
+static inline bool
+mlt_process_has_failed(const struct mlt_process_ending *ending) {
+  return ending->outcome == MLT_EXIT_CRASHED ||
+         ending->outcome == MLT_EXIT_KILLED;
+}
+
 /* A stdout or stderr that is a regular file of its process's owner, open for
  * writing. Open `path` with the reader's rights, then check device and inode.
  */

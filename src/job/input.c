@@ -41,7 +41,7 @@ static void on_record(struct mlt_observer *observer, uint64_t position,
 static void on_log_record(struct mlt_observer *observer, uint64_t position,
                           double time) {
   struct mlt_input *input = mlt_input_of(observer);
-  if (input->log->is_foreign)
+  if (input->log->is_another_users)
     return;
   input->log->has_steps = true;
   if (input->log->gives_points)
@@ -178,8 +178,7 @@ static void on_debug(struct mlt_observer *observer,
     run->dumps = mlt_dumps_create(job->context, run->path,
                                   &job->alerts[MLT_ALERT_RETRACING]);
   if (run->dumps)
-    mlt_dumps_add(run->dumps, record,
-                  mlt_input_is_at_news(input, record->time));
+    mlt_dumps_add(run->dumps, record, mlt_input_may_alert(input, record->time));
   else
     mlt_lacks_memory(job->context, run->path);
 }

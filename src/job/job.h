@@ -52,13 +52,13 @@ void mlt_known_process_set(struct mlt_known_process *known,
 
 struct mlt_job_info {
   const char *path;
-  struct mlt_known_process
-      *known_process; /* outlives the job, which updates it */
-  double
-      last_watched; /* wall: our last poll before this one; or, if none, now */
+  /* Outlives the job, which updates it. */
+  struct mlt_known_process *known_process;
+  /* Wall: our last poll before this one; or, if none, now. */
+  double last_watched;
   bool was_retired; /* so what woke it was found some polls late */
-  double
-      visible_since; /* monotonic: before this its files may have been away */
+  /* Monotonic: before this its files may have been away. */
+  double visible_since;
 };
 
 /* NULL if memory ran out. */

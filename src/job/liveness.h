@@ -83,8 +83,8 @@ struct mlt_past {
 struct mlt_poll_evidence {
   double now, interval_s;
   double watched_s; /* of the time since the last poll */
-  bool
-      is_visible; /* all of the job's files that could show progress are read */
+  /* All of the job's files that could show progress are read. */
+  bool is_visible;
   enum mlt_launch_phase phase;
   bool has_restarted;
   double idle_s; /* for which its processes have done nothing */

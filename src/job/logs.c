@@ -10,7 +10,8 @@ enum { FLUSH_S = 5 };
  * default, Slurm kills it after 30 seconds. */
 enum { WIND_DOWN_S = 120 };
 
-bool mlt_job_has_prompt_metrics(const struct mlt_job *job) {
+/* It has a file of metrics that is written as the steps come. */
+static bool has_prompt_metrics(const struct mlt_job *job) {
   MLT_EACH_INPUT (input, job) {
     const struct mlt_reader *reader = input->reader;
     if (reader->purpose == MLT_PURPOSE_METRICS && input->is_recognised &&
@@ -23,7 +24,7 @@ bool mlt_job_has_prompt_metrics(const struct mlt_job *job) {
 bool mlt_job_is_outlived_by_logs(const struct mlt_job *job) {
   return job->summary.has_left_host && job->exit.outcome != MLT_EXIT_NONE &&
          job->last_written < job->exit.time.wall + FLUSH_S &&
-         mlt_job_has_prompt_metrics(job);
+         has_prompt_metrics(job);
 }
 
 /* Another user's log may lie in the job's directory, or be linked into it. */
@@ -52,9 +53,9 @@ void mlt_log_input_begin(struct mlt_input *input, uint64_t size) {
     input->newness->told_size = 0;
   if (size < input->newness->saved_told_size)
     input->newness->saved_told_size = 0;
-  input->log->is_foreign = !is_jobs_own(input);
+  input->log->is_another_users = !is_jobs_own(input);
   input->log->gives_points =
-      !input->log->is_foreign && !mlt_job_has_prompt_metrics(job);
+      !input->log->is_another_users && !has_prompt_metrics(job);
 }
 
 static void on_value(struct mlt_observer *observer,
@@ -197,7 +198,7 @@ static bool outranks(const struct mlt_input *input,
 static const struct mlt_input *find_telling_log(const struct mlt_job *job) {
   const struct mlt_input *best = NULL;
   MLT_EACH_INPUT (input, job)
-    if (input->log && !input->log->is_foreign &&
+    if (input->log && !input->log->is_another_users &&
         ending_of(input).outcome != MLT_OUTCOME_NONE &&
         (!best || outranks(input, best)))
       best = input;

@@ -8,7 +8,7 @@
 #include <math.h>
 
 struct mlt_log_input {
-  bool is_foreign; /* another user's */
+  bool is_another_users;
   bool gives_points, has_steps;
   bool predates_watch, was_told; /* the end that it tells of */
   double read_time;              /* of that end, as the reader dates it */
@@ -163,8 +163,8 @@ static inline bool mlt_input_has_exception(const struct mlt_input *input) {
 }
 
 /* The current record or point, which is dated `time`, may raise an alert. */
-static inline bool mlt_input_is_at_news(const struct mlt_input *input,
-                                        double time) {
+static inline bool mlt_input_may_alert(const struct mlt_input *input,
+                                       double time) {
   const struct mlt_replay *replay = &input->replay;
   const struct mlt_newness *newness = input->newness;
   if (replay->is_repeat || replay->is_handled)
@@ -222,6 +222,11 @@ void mlt_job_summarize_spike(struct mlt_job *job);
 
 /* space.c */
 void mlt_job_summarize_space(struct mlt_job *job);
+
+/* tag_limits.c. For a tag that is new to the run; NULL if it gets no series. */
+__attribute__((cold)) struct mlt_series *
+mlt_input_add_series(const struct mlt_input *input,
+                     const struct mlt_value *value);
 
 /* ingest.c: the observer's callbacks for tags. */
 void mlt_input_on_value(struct mlt_observer *observer,
@@ -285,8 +290,6 @@ const struct mlt_input *mlt_job_newest_heartbeat(const struct mlt_job *job);
 /* Replaces those of an input's callbacks that differ for a log. */
 void mlt_observe_as_log(struct mlt_observer *observer);
 void mlt_log_input_begin(struct mlt_input *input, uint64_t size);
-/* It has a file of metrics that is written as the steps come. */
-bool mlt_job_has_prompt_metrics(const struct mlt_job *job);
 /* `known` is what its other files and its processes say. */
 struct mlt_job_ending mlt_job_add_logs_ending(const struct mlt_job *job,
                                               struct mlt_job_ending known);

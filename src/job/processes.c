@@ -82,17 +82,13 @@ void mlt_known_process_set(struct mlt_known_process *known,
   mlt_str_copy(known->boot_id, sizeof known->boot_id, mlt_str(launch->boot_id));
 }
 
-static bool is_bad(const struct mlt_process_ending *ending) {
-  return ending->outcome == MLT_EXIT_CRASHED ||
-         ending->outcome == MLT_EXIT_KILLED;
-}
-
 /* A failure is kept for two polls, so that its alert, which waits one for the
  * exception, goes out even if the job is launched again at once. */
 static void take_ending(struct mlt_job *job) {
   enum { POLLS_TO_KEEP = 2 };
   const struct mlt_process_ending *ending = &job->answer.launch->ending;
-  if (is_bad(&job->exit) && job->polls_since_exit < POLLS_TO_KEEP - 1) {
+  if (mlt_process_has_failed(&job->exit) &&
+      job->polls_since_exit < POLLS_TO_KEEP - 1) {
     job->polls_since_exit++;
     return;
   }
@@ -100,7 +96,7 @@ static void take_ending(struct mlt_job *job) {
       ending->time.mono != job->exit.time.mono) {
     job->polls_since_exit = 0;
     if (ending->outcome != MLT_EXIT_NONE)
-      mlt_job_note_launch_end(job, is_bad(ending));
+      mlt_job_note_launch_end(job, mlt_process_has_failed(ending));
   }
   job->exit = *ending;
 }
@@ -111,7 +107,8 @@ void mlt_job_summarize_exit(struct mlt_job *job) {
   const struct mlt_time *exited = &job->exit.time;
   const struct mlt_input *stepping =
       job->main_run ? job->main_run->step_input : NULL;
-  if (!is_bad(&job->exit) || !stepping || stepping->modified <= exited->wall) {
+  if (!mlt_process_has_failed(&job->exit) || !stepping ||
+      stepping->modified <= exited->wall) {
     summary->step_before_exit = summary->step;
     return;
   }

@@ -115,7 +115,7 @@ void mlt_input_note_health(struct mlt_input *input, struct mlt_series *series,
       return;
     series->streak->spacing = job->step_updates / MLT_MAX(series->points, 1);
   }
-  bool is_new = mlt_input_is_at_news(input, value->time) &&
+  bool is_new = mlt_input_may_alert(input, value->time) &&
                 !is_told_elsewhere(input, value->step);
   add_bad(job, series->streak, is_new, value->step,
           value->histogram ? NAN : value->number);

@@ -34,9 +34,10 @@ static void update_dumps(struct mlt_job *job) {
 static bool has_begun(const struct mlt_job *job) {
   if (mlt_job_has_taken_steps(job))
     return true;
-  MLT_EACH (run, job->runs) {
-    if (run->inputs && run->inputs->log && run->inputs->log->has_steps)
+  MLT_EACH_INPUT (input, job)
+    if (input->log && input->log->has_steps)
       return true;
+  MLT_EACH (run, job->runs) {
     if (!run->dumps)
       continue;
     struct mlt_dump_totals totals = mlt_dumps_totals(run->dumps);
@@ -111,15 +112,16 @@ static void advance(struct mlt_job *job, const struct mlt_job_poll *poll) {
   mlt_liveness_advance(&job->liveness, &evidence);
 }
 
-static const char *name_of_owner(struct mlt_job *job, int64_t id) {
-  if (!job->owner || job->owner->id != id) {
+static void summarize_owner(struct mlt_job *job, const struct mlt_input *file) {
+  if (!job->owner || job->owner->id != file->owner) {
     mlt_owner_release(&job->jobs->owners, job->owner);
-    job->owner = mlt_owner_hold(&job->jobs->owners, id);
+    job->owner = mlt_owner_hold(&job->jobs->owners, file->owner);
   }
+  job->summary.writer.owner = file->owner;
   if (job->owner)
-    return job->owner->name;
-  mlt_lacks_memory(job->context, job->path);
-  return "";
+    job->summary.writer.owner_name = job->owner->name;
+  else
+    mlt_lacks_memory(job->context, job->path);
 }
 
 static void summarize_writer(struct mlt_job *job,
@@ -137,8 +139,7 @@ static void summarize_writer(struct mlt_job *job,
   if (writer) {
     memcpy(summary->host, writer->host, sizeof summary->host);
     summary->pid = writer->pid;
-    summary->owner = writer->owner;
-    summary->owner_name = name_of_owner(job, writer->owner);
+    summarize_owner(job, writer);
   }
   if (!launch->number || job->summary.has_left_host)
     return;
@@ -171,8 +172,7 @@ static bool has_opened_metrics(const struct mlt_job *job) {
 }
 
 static enum mlt_expectation expectation_of(const struct mlt_job *job) {
-  if (job->has_moved_on ||
-      (job->main_run && mlt_run_is_written_late(job->main_run)))
+  if (job->has_moved_on || job->summary.is_written_late)
     return MLT_EXPECT_NOTHING;
   if (job->summary.has_begun)
     return MLT_EXPECT_PROGRESS;
@@ -188,6 +188,8 @@ static void summarize_state(struct mlt_job *job,
   struct mlt_liveness *liveness = &job->liveness;
   double now = summary->now.mono;
   bool had_ended = mlt_job_state_is_end(liveness->state);
+  summary->is_written_late =
+      job->main_run && mlt_run_is_written_late(job->main_run);
   enum mlt_expectation expectation = expectation_of(job);
   mlt_liveness_update_state(liveness, now, ending->outcome,
                             summary->writer.life, expectation);
@@ -199,9 +201,6 @@ static void summarize_state(struct mlt_job *job,
 
   summary->state = liveness->state;
   summary->has_always_run = !job->has_had_other_state;
-  summary->is_written_late =
-      job->main_run && mlt_run_is_written_late(job->main_run);
-  summary->expectation = expectation;
   summary->has_moved_on = job->has_moved_on;
   summary->crashes_seen = mlt_job_crashes_seen(job);
   summary->is_paused = ending->outcome == MLT_OUTCOME_PAUSED;
@@ -266,7 +265,7 @@ static void summarize_runs(struct mlt_job *job) {
   summary->alert_run_name = alert_run ? alert_run->name : job->name;
   summary->alert_run_path = alert_run ? alert_run->path : job->path;
   if (summary->writer.owner < 0 && alert_run && alert_run->inputs)
-    summary->writer.owner = alert_run->inputs->owner;
+    summarize_owner(job, alert_run->inputs);
 }
 
 const struct mlt_summary *mlt_job_summarize(struct mlt_job *job,

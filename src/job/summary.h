@@ -55,8 +55,8 @@ struct mlt_run_summary {
   uint64_t nonfinite; /* points so far */
 
   const struct mlt_series_set *series;
-  const struct mlt_series
-      *loss;                  /* its training loss, or the nearest; or NULL */
+  /* Its training loss, or the nearest; or NULL. */
+  const struct mlt_series *loss;
   const uint32_t *tag_counts; /* by mlt_kind */
   bool has_run_graph, has_graph_tags;
   double profile_s;
@@ -103,8 +103,8 @@ enum mlt_crashes_seen {
 
 /* Where a stalled job stands. */
 struct mlt_stack_summary {
-  const struct mlt_traceback
-      *traceback;  /* the odd rank's, or the writer's, or NULL */
+  /* The odd rank's, or the writer's, or NULL. */
+  const struct mlt_traceback *traceback;
   int odd_rank;    /* that differs from the rest, or -1 */
   size_t count;    /* of the ranks whose stacks are known */
   bool is_awaited; /* py-spy is reading them */
@@ -144,7 +144,6 @@ struct mlt_summary {
   bool has_left_host;   /* it ran here, and goes on elsewhere */
   bool has_moved_on;    /* its process has gone on to another job */
   bool may_retire;
-  enum mlt_expectation expectation;
   enum mlt_crashes_seen crashes_seen;
   struct mlt_writer_summary writer;
 
@@ -163,8 +162,8 @@ struct mlt_summary {
   struct mlt_job_ending ending;
   const struct mlt_log_summary *logs;
   struct mlt_stack_summary stack;
-  struct mlt_crash_loop
-      crash_loop; /* of the launches before, in other directories */
+  /* Of the launches before, in other directories. */
+  struct mlt_crash_loop crash_loop;
 };
 
 #define MLT_EACH_RUN(run, summary)                                             \

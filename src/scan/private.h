@@ -39,8 +39,8 @@ void mlt_dir_leave_target(struct mlt_tree *tree, struct mlt_dir *dir);
 /* What one listing of a directory found, in the scratch arena, by name. */
 struct mlt_found {
   const char *name;
-  struct mlt_choice
-      choice; /* for a directory to enter: if it is a checkpoint */
+  /* For a directory to enter: if it is a checkpoint. */
+  struct mlt_choice choice;
 };
 typedef MLT_ARRAY(struct mlt_found) mlt_found_list;
 struct mlt_listing {

@@ -92,8 +92,8 @@ struct mlt_tree {
   struct mlt_root root;
   char *root_path;
   struct mlt_dir *top; /* NULL until the root has been seen */
-  struct mlt_dir
-      *outside;  /* its children are such logs, in any order; or NULL */
+  /* Its children are such logs, in any order; or NULL. */
+  struct mlt_dir *outside;
   uint32_t poll; /* counts the scans */
   int root_error;
   size_t hidden; /* files and directories that we should see and cannot */
