@@ -103,6 +103,12 @@ def test_the_guide_and_the_man_page_give_the_same_defaults(name):
     assert dict(in_guide) == dict(in_man_page)
 
 
+def test_the_guide_quotes_the_drills_own_times():
+    def times(name):
+        return set(re.findall(r"\| (\w+ `\w+`) \| ([\d.]+) \|", page(name)))
+    assert times("alerting.md") and times("alerting.md") <= times("drill.md")
+
+
 def anchors(path):
     headings = re.findall(r"(?m)^#+ (.*)", path.read_text())
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
