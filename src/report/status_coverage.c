@@ -133,7 +133,12 @@ static double hang_limit_s(const struct mlt_summary *job) {
   enum mlt_alert_kind kind = alert_for_hang(job);
   if (kind == MLT_ALERT_STARTUP)
     return job->alert_settings[kind].after_s;
-  return mlt_liveness_timeout(job->liveness, &job->alert_settings[kind]);
+  double limit_s =
+      mlt_liveness_timeout(job->liveness, &job->alert_settings[kind]);
+  /* A job that stalled in its sleep shows the limit that it has passed. */
+  return job->liveness->has_overslept
+             ? fmin(limit_s, mlt_liveness_sleep_limit(job->liveness))
+             : limit_s;
 }
 
 static enum coverage crash_coverage(const struct mlt_summary *job,

@@ -98,6 +98,20 @@ def test_an_alert_is_shown_first_until_it_ends(collectd, runs, trainer):
     assert "No open alerts." in shown(daemon)
 
 
+def test_a_job_that_stalled_asleep_shows_the_limit_that_it_passed(collectd, runs, trainer):
+    daemon = collectd(watch(runs, block("Alert", "stall", "IdleAfter 2", "Factor 1.1")))
+    daemon.wait_polls(1)
+    events = EventFile(runs / "job", trainer())
+    for step in range(20):  # until it has a rhythm
+        events.log(step, loss=1)
+        daemon.wait_polls(1)
+    assert "asleep" in daemon.wait_alert("stall", "FAILURE").message
+    status = wait_status(daemon, lambda status: status["alerts"] and jobs_of(status))
+    job = jobs_of(status)["job"]
+    assert 2 <= job["stall_limit"] <= job["silence"] + 0.5  # which is rounded
+    assert re.search(r"\njob +stalled .* yes, after \d+ s ", shown(daemon))
+
+
 def test_each_job_says_what_it_is_covered_for(collectd, runs, tmp_path, python_job):
     python_job(tmp_path / "lax/unwatched")
     daemon = collectd(watch(runs)
