@@ -210,6 +210,18 @@ static int read_document(struct file_reading *self, int64_t *budget) {
   return MLT_READ_TO_END;
 }
 
+static void explain_reading(struct mlt_context *context,
+                            const struct mlt_file_cursor *cursor) {
+  const struct mlt_file *file = cursor->file;
+  if (file->reader->framing == MLT_FRAMING_LINES &&
+      file->reader->purpose == MLT_PURPOSE_METRICS && has_given_nothing(cursor))
+    mlt_explain(context, file->path, "left: no row of metrics in it yet");
+  else
+    mlt_explain(context, file->path,
+                is_foreign(cursor) ? "left: no %s in it yet" : "taken: %s",
+                file->reader->name);
+}
+
 enum mlt_read_result mlt_read_file(struct mlt_engine *engine,
                                    struct mlt_file_cursor *cursor,
                                    struct mlt_observer *observer,
@@ -239,8 +251,6 @@ enum mlt_read_result mlt_read_file(struct mlt_engine *engine,
   if (status < 0)
     return MLT_READ_FAILED;
   if (status != MLT_READ_MORE && !cursor->has_logged_damage)
-    mlt_explain(&engine->context, file->path,
-                is_foreign(cursor) ? "left: no %s in it yet" : "taken: %s",
-                file->reader->name);
+    explain_reading(&engine->context, cursor);
   return status;
 }

@@ -159,6 +159,8 @@ static struct mlt_choice choose(struct lister *lister,
     mlt_lacks_memory(lister->tree->context, dir->path);
   if (entry.why_left)
     lister->why_left = entry.why_left;
+  else if (choice.match == MLT_MATCH_LATER && !entry.error)
+    lister->why_left = "too little in it so far to tell its format";
   if (choice.match == MLT_MATCH_LATER || entry.error)
     dir->has_undecided = true;
   else if (entry.was_opened)

@@ -159,6 +159,22 @@ def test_explain(runs, mltrain):
     assert "job/notes.txt: left: " in text and re.search("^link: left: .*link", text, re.M)
 
 
+def test_explain_tells_a_file_that_has_only_begun_from_an_unknown_one(runs, mltrain):
+    files = {"metrics.csv": ("step,loss\n", "no row of metrics in it yet"),
+             "results.csv": ("step,loss\n", "no row of metrics in it yet"),
+             "metrics.jsonl": ("", "no row of metrics in it yet"),
+             "scores.csv": ("", "it is empty so far"),
+             "train.log": ("", "it is empty so far"),
+             "output.log": ("loading", "too little in it so far to tell its format"),
+             "notes.txt": ("", "no format that we read")}
+    for name, (content, _) in files.items():
+        (runs / name).write_text(content)
+    explained = mltrain("explain", runs)
+    assert explained.stdout.splitlines() == [
+        f"{name}: left: {why}" for name, (_, why) in sorted(files.items())]
+    assert "holds no run" in explained.stderr
+
+
 def test_export(runs, mltrain):
     job = EventFile(runs / "lr=0.1, é")
     for step, value in enumerate(["0.5", "nan", "-inf"]):

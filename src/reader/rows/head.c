@@ -58,6 +58,8 @@ enum mlt_match mlt_head_match(struct mlt_entry *entry, mlt_head_judge *judge) {
   mlt_arena_release(arena);
   if (match != MLT_MATCH_LATER)
     return match;
+  if (head.len == 0 && !entry->error)
+    entry->why_left = "it is empty so far";
   /* A log stays empty for as long as its writer buffers. */
   bool may_grow = head.len == 0 ? entry->sibling_count <= MLT_CROWD
                                 : !mlt_entry_is_one_of_many(entry);
