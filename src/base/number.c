@@ -71,11 +71,13 @@ static char *write_plain(char *out, uint64_t number, int decimals) {
   for (; decimals && number % 10 == 0; decimals--)
     number /= 10;
   char digits[MLT_NUMBER_SIZE], *end = digits + sizeof digits, *first = end;
-  for (int i = 0; number || i <= decimals; i++, number /= 10) {
-    if (i && i == decimals)
-      *--first = '.';
+  for (; first > end - decimals; number /= 10)
     *--first = (char)('0' + number % 10);
-  }
+  if (decimals)
+    *--first = '.';
+  do
+    *--first = (char)('0' + number % 10);
+  while (number /= 10);
   out = mempcpy(out, first, (size_t)(end - first));
   *out = '\0';
   return out;
@@ -92,7 +94,7 @@ char *mlt_number_text(char out[MLT_NUMBER_SIZE], double value, int digits) {
       decimals++;
     long double scaled = (long double)value * powers[decimals];
     long long rounded = llrintl(scaled);
-    if (fabsl(scaled - rounded) < 0.499L)
+    if (fabsl(scaled - rounded) < 0.4999L)
       return write_plain(out, (uint64_t)rounded, decimals);
   }
   return out + snprintf(out, MLT_NUMBER_SIZE, "%.*g", digits, value);

@@ -15,20 +15,14 @@ static uint64_t backlog_of(const struct mlt_job_slot *slot) {
   return bytes;
 }
 
-/* Until a log is read, nothing says that it is a run's. */
-static size_t count_directories(const struct mlt_job_slot *slot) {
-  size_t count = 0;
-  for (size_t i = 0; i < slot->members.len; i++)
-    count += !slot->members.at[i]->is_log;
-  return count;
-}
-
+/* Until a log is read, nothing says that it is a run's, so it is not counted.
+ */
 static void count_slot(const struct mlt_job_slot *slot,
                        struct mlt_health_figures *health) {
   if (slot->phase == MLT_SLOT_ELSEWHERE)
-    health->elsewhere += count_directories(slot);
+    health->elsewhere += slot->directories;
   else if (slot->phase == MLT_SLOT_RETIRED)
-    health->retired += count_directories(slot);
+    health->retired += slot->directories;
   else if (slot->summary)
     health->runs[slot->summary->state] += slot->summary->run_count;
   else if (slot->job)

@@ -103,6 +103,7 @@ void mlt_slot_join(struct mlt_engine *engine, struct mlt_dir *dir,
     slot->needs_gathering = true;
   if (slot && MLT_PUSH(slot->members, dir)) {
     dir->state->slot = slot;
+    slot->directories += !dir->is_log;
     return;
   }
   engine->needs_grouping = true;
@@ -138,6 +139,7 @@ void mlt_slot_leave(struct mlt_engine *engine, struct mlt_dir *dir) {
   while (slot->members.at[i] != dir)
     i++;
   slot->members.at[i] = slot->members.at[--slot->members.len];
+  slot->directories -= !dir->is_log;
   mlt_slot_forget_files(engine, slot);
   mlt_dir_set_pace(dir, MLT_PACE_BY_AGE, dir);
   dir->state->slot = NULL;

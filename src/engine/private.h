@@ -71,13 +71,18 @@ enum mlt_slot_phase {
   MLT_SLOT_LIVE,
 };
 
-/* A job, whether it is in memory or not. */
+/* A job, whether it is in memory or not. What a poll reads of a retired one
+ * comes first, to share a cache line. */
 struct mlt_job_slot {
   struct mlt_job_slot *prev, *next;
   struct mlt_dir *dir;
   enum mlt_slot_phase phase;
+  uint32_t directories; /* the members that are not logs */
   bool needs_gathering; /* `files` is out of date */
-  bool has_new_files;
+  bool has_new_files, has_backlog, has_undelivered;
+  bool wants_search;
+  struct mlt_process_watch *search; /* for its writer, while it is not loaded */
+
   MLT_ARRAY(struct mlt_dir *) members;
   MLT_ARRAY(struct mlt_file_cursor *) files; /* in the order of reading */
 
@@ -89,14 +94,11 @@ struct mlt_job_slot {
   struct mlt_alert_set alerts;
   struct mlt_turn reading, delivering;
   double visible_since; /* monotonic; -INFINITY if it was there at our start */
-  bool has_backlog, has_undelivered, is_hidden, was_retired;
-  bool has_logged_reread;
+  bool is_hidden, was_retired, has_logged_reread;
   int error;
   int64_t empty_bytes; /* the size of its files when they held no point */
 
   struct mlt_known_process known_process;
-  struct mlt_process_watch *search; /* for its writer, while it is not loaded */
-  bool wants_search;
   uint8_t new_outside_logs; /* in this scan, and so not yet members */
   uint32_t claim_grounds;   /* see mlt_slot_review_claims */
 

@@ -40,9 +40,7 @@ static inline struct mlt_series *series_of(const struct mlt_input *input,
   struct mlt_series *last = run->last_series;
   struct mlt_series *series = last ? last->follower : NULL;
   if (RARELY(!series || !has_tag(series, value->tag))) {
-    series = mlt_run_find_series(run, value->tag);
-    if (!series)
-      series = mlt_input_add_series(input, value);
+    series = mlt_input_series_for(input, value);
     if (!series)
       return NULL;
     if (last)

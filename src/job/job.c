@@ -40,6 +40,7 @@ static void free_run(struct mlt_run *run) {
   mlt_series_set_clear(&run->series, &run->job->jobs->tags);
   mlt_job_samplers_clear(&run->samplers);
   mlt_dumps_free(run->dumps);
+  free(run->spike);
   if (run->steps != run->job->attempts)
     free_steps(run->steps);
   free(run);

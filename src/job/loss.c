@@ -28,20 +28,33 @@ static bool is_followed(struct mlt_run *run, const struct mlt_input *input) {
   return run->loss_file == input->id;
 }
 
+/* False if memory ran out. */
+static bool follow_anew(struct mlt_run *run, struct mlt_series *loss) {
+  if (!run->spike)
+    run->spike = malloc(sizeof *run->spike);
+  if (!run->spike) {
+    mlt_lacks_memory(run->job->context, run->path);
+    return false;
+  }
+  *run->spike = (struct mlt_spike){0};
+  run->loss = loss;
+  return true;
+}
+
 void mlt_input_note_loss(struct mlt_input *input, struct mlt_series *series,
                          const struct mlt_value *value) {
   struct mlt_run *run = input->run;
   if (series != run->loss) {
     if (run->loss && !is_better(series, run->loss))
       return;
-    run->loss = series;
-    run->spike = (struct mlt_spike){0};
+    if (!follow_anew(run, series))
+      return;
   }
   if (series->loss_rank < MLT_LOSS_PART || !isfinite(value->number) ||
       !is_followed(run, input))
     return;
   struct mlt_loss_point point = {value->step, value->time, value->number};
-  mlt_spike_add(&run->spike, &run->job->alerts[MLT_ALERT_SPIKE], &point);
+  mlt_spike_add(run->spike, &run->job->alerts[MLT_ALERT_SPIKE], &point);
 }
 
 void mlt_job_summarize_spike(struct mlt_job *job) {
@@ -49,5 +62,5 @@ void mlt_job_summarize_spike(struct mlt_job *job) {
   if (!run || run->is_evaluation || !run->loss)
     return;
   job->summary.loss = run->loss;
-  job->summary.spike = &run->spike;
+  job->summary.spike = run->spike;
 }

@@ -78,8 +78,8 @@ struct mlt_run {
   bool has_logged_tags, has_logged_version, has_logged_samplers;
   struct mlt_series *loss; /* its training loss, or the nearest; or NULL */
   enum mlt_loss_rank best_loss_rank; /* among its tags */
-  uint32_t loss_file; /* the input whose points `spike` follows */
-  struct mlt_spike spike;
+  uint32_t loss_file;      /* the input whose points `spike` follows */
+  struct mlt_spike *spike; /* once it has a loss */
   struct mlt_run_summary summary;
   const char *path_in_job;
   char name[MLT_NAME_SIZE];
@@ -223,10 +223,9 @@ void mlt_job_summarize_spike(struct mlt_job *job);
 /* space.c */
 void mlt_job_summarize_space(struct mlt_job *job);
 
-/* tag_limits.c. For a tag that is new to the run; NULL if it gets no series. */
-__attribute__((cold)) struct mlt_series *
-mlt_input_add_series(const struct mlt_input *input,
-                     const struct mlt_value *value);
+/* tag_limits.c. Made if need be; NULL if the value's tag gets no series. */
+struct mlt_series *mlt_input_series_for(const struct mlt_input *input,
+                                        const struct mlt_value *value);
 
 /* ingest.c: the observer's callbacks for tags. */
 void mlt_input_on_value(struct mlt_observer *observer,

@@ -1,4 +1,5 @@
-/* Gives a run's new tag a series, as far as MaxTags and MaxTotalTags allow. */
+/* Gives each of a run's tags a series, as far as MaxTags and MaxTotalTags
+ * allow. */
 #include "job/private.h"
 
 #include <math.h>
@@ -52,7 +53,20 @@ static struct mlt_series *add_within_limits(struct mlt_run *run,
   return series;
 }
 
-struct mlt_series *mlt_input_add_series(const struct mlt_input *input,
+static void begin_series(const struct mlt_input *input,
+                         struct mlt_series *series,
+                         const struct mlt_value *value) {
+  struct mlt_slowdown *slowdown = &input->run->steps->slowdown;
+  series->source = input->reader;
+  series->is_closing_tag = input->reader->closing_tag &&
+                           mlt_str_is(value->tag, input->reader->closing_tag);
+  /* A new training tag in mid-run is the mark of a new phase. */
+  if (value->shape == MLT_SHAPE_NUMBER && !series->is_evaluation &&
+      !slowdown->is_slow)
+    *slowdown = (struct mlt_slowdown){0};
+}
+
+struct mlt_series *mlt_input_series_for(const struct mlt_input *input,
                                         const struct mlt_value *value) {
   struct mlt_run *run = input->run;
   struct mlt_context *context = run->job->context;
@@ -67,17 +81,12 @@ struct mlt_series *mlt_input_add_series(const struct mlt_input *input,
     mlt_lacks_memory(context, run->path);
     return NULL;
   }
-  struct mlt_series *series = add_within_limits(run, tag, value);
-  if (!series) {
+  struct mlt_series *known = mlt_series_find(&run->series, tag);
+  struct mlt_series *added = known ? NULL : add_within_limits(run, tag, value);
+  if (!added) {
     mlt_tags_release(tags, tag);
-    return NULL;
+    return known;
   }
-  series->source = input->reader;
-  series->is_closing_tag = input->reader->closing_tag &&
-                           mlt_str_is(value->tag, input->reader->closing_tag);
-  /* A new training tag in mid-run is the mark of a new phase. */
-  if (value->shape == MLT_SHAPE_NUMBER && !series->is_evaluation &&
-      !run->steps->slowdown.is_slow)
-    run->steps->slowdown = (struct mlt_slowdown){0};
-  return series;
+  begin_series(input, added, value);
+  return added;
 }
