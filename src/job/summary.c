@@ -229,12 +229,16 @@ static int64_t step_of(const struct mlt_run *run) {
 }
 
 static void summarize_run(struct mlt_run *run) {
+  /* A median is worth keeping: in most polls, most jobs have nothing new. */
+  double step_s = run->job->was_read ? mlt_steps_seconds_each(run->steps)
+                                     : run->summary.step_s;
   run->summary = (struct mlt_run_summary){
       .job = &run->job->summary,
       .name = run->name,
       .path = run->path,
       .step = step_of(run),
       .steps = run->steps,
+      .step_s = step_s,
       .has_own_steps = run->step_tag && !is_earlier_attempt(run),
       .nonfinite = run->nonfinite,
       .series = &run->series,

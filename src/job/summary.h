@@ -52,6 +52,7 @@ struct mlt_run_summary {
   int64_t step;
   const struct mlt_steps *steps;
   bool has_own_steps; /* false if `steps` is empty, or a later attempt's */
+  double step_s;      /* if it has its own steps; NaN until they are timed */
   uint64_t nonfinite; /* points so far */
 
   const struct mlt_series_set *series;

@@ -73,7 +73,7 @@ void mlt_report_run_figures(const struct mlt_context *context, const struct mlt_
     ROW("mltrain_run", "bool", "running", job->state == MLT_JOB_RUNNING);
   if (!run->has_own_steps)
     return;
-  ROW("mltrain_run", "duration", "step", mlt_steps_seconds_each(run->steps));
+  ROW("mltrain_run", "duration", "step", run->step_s);
   double goodput = goodput_percent(run);
   if (is_full || goodput < FULL_GOODPUT_PERCENT)
     ROW("mltrain_run", "percent", "goodput", goodput);
