@@ -320,6 +320,17 @@ static void note_progress(const struct mlt_input *input) {
   mlt_liveness_note_progress(&job->liveness, now - late_s);
 }
 
+/* With the same seed, a relaunch writes the very same rows again, and only
+ * times would tell them from the old. */
+static bool may_be_rewritten_by_relaunch(const struct mlt_input *input) {
+  const struct mlt_steps *steps = input->run->steps;
+  double started = input->run->job->answer.launch->started;
+  if (!steps->has_no_times || !mlt_reader_tails(input->reader))
+    return false;
+  /* If the job has just been loaded, the old rows' time is not known. */
+  return started > (input->replay.is_repeat ? steps->time : 0);
+}
+
 struct mlt_input_result mlt_input_end(struct mlt_input *input,
                                       const struct mlt_file_stat *file_stat,
                                       bool is_at_end) {
@@ -332,6 +343,8 @@ struct mlt_input_result mlt_input_end(struct mlt_input *input,
     if (!job->has_summary)
       run->steps->dated_step = MLT_NO_STEP;
     mlt_steps_date(run->steps, &job->steps_settings, input->modified);
+    if (may_be_rewritten_by_relaunch(input))
+      mlt_replay_forget_rest(&input->replay);
   }
   if (run->steps->lacked_memory)
     mlt_lacks_memory(job->context, run->path);

@@ -72,6 +72,13 @@ bool mlt_replay_history(struct mlt_replay *replay, uint64_t position,
   return true;
 }
 
+void mlt_replay_forget_rest(struct mlt_replay *replay) {
+  const struct mlt_position *end =
+      replay->is_repeat ? &replay->seen : replay->handled;
+  if (replay->at.identity && replay->at.record < end->record)
+    replay->is_repeat = replay->is_handled = false;
+}
+
 void mlt_replay_commit(struct mlt_replay *replay) {
   if (!replay->is_handled)
     *replay->handled = replay->is_repeat ? replay->seen : replay->at;

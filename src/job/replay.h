@@ -56,6 +56,8 @@ bool mlt_replay_history(struct mlt_replay *replay, uint64_t position,
 
 /* The file is about to be read again from its start. */
 void mlt_replay_rewind(struct mlt_replay *replay);
+/* If the file now ends before where it did, what follows will count as new. */
+void mlt_replay_forget_rest(struct mlt_replay *replay);
 /* All that has been read is now acted on. */
 void mlt_replay_commit(struct mlt_replay *replay);
 

@@ -159,6 +159,7 @@ def train_through(stage, logger, first, last, *arguments):
 @incident("Crash loop, appending to JSON Lines", BOTH, "appending")
 @incident("Crash loop, emptying JSON Lines that have times", HOST, "timed")
 @incident("Crash loop, emptying a table", HOST, "table")
+@incident("Crash loop, writing the very same table each time", HOST, "seeded")
 @incident("Crash loop, and only prints", HOST, "print")
 def crash_loop_in_one_directory(stage, logger):
     stage.watch(alert("failed", "Enabled false"))
@@ -180,6 +181,28 @@ def preempted_with_progress(stage):
         job = train_through(stage, "appending", 1 + 10 * launch, 25 + 10 * launch)
         job.signal(signal.SIGTERM)
         job.wait()
+
+
+@healthy("Is started again, and takes long to repeat the very same table", HOST, "")
+@healthy("Is started again after it was retired, and repeats its table", HOST, "retired")
+@healthy("Is started again while collectd is down, and repeats its table", HOST, "down")
+def repeats_its_table(stage, meanwhile):
+    stage.watch(SHORT_STALL, *["RetireAfter 8"] * (meanwhile == "retired"))
+    job = train_through(stage, "seeded", 1, 100)
+    job.signal(signal.SIGTERM)
+    job.wait()
+    if meanwhile == "retired":
+        stage.wait(lambda: stage.collectd.value("mltrain-runs/count-runs_retired"), "its retirement")
+    if meanwhile == "down":
+        stage.collectd.stop()
+    stage.launch("--logger=seeded")
+    if meanwhile == "down":
+        table = stage.runs / "job/metrics.csv"
+        stage.wait(lambda: "\n100," not in table.read_text(), "an emptied table")
+        stage.collectd.start()
+    stage.wait_progress(2)
+    step = stage.run_series("count-step")
+    stage.wait(lambda: stage.collectd.value(step) > 100, "step 101")
 
 
 @healthy("Counts from 1 in each epoch, and is preempted twice")

@@ -67,11 +67,16 @@ def timed_logger(run):
 
 
 def table_logger(run):
-    """Each launch empties the file, and has losses of its own."""
+    """Each launch empties the file. Unless it is seeded, it has losses of its own."""
     file = open(run / "metrics.csv", "w", buffering=1)
     print("step,loss", file=file)
     noise = random.random() / 100
     return lambda step, loss: print(f"{step},{loss + noise}", file=file)
+
+
+def seeded_logger(run):
+    random.seed(1)
+    return table_logger(run)
 
 
 def print_logger(run):
@@ -80,7 +85,7 @@ def print_logger(run):
 
 LOGGERS = {"torch": torch_logger, "tensorboardx": tensorboardx_logger, "csv": csv_logger,
            "jsonl": jsonl_logger, "appending": appending_logger, "timed": timed_logger,
-           "table": table_logger, "print": print_logger}
+           "table": table_logger, "seeded": seeded_logger, "print": print_logger}
 
 
 def save(path, step):
