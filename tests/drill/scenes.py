@@ -192,7 +192,7 @@ def repeats_its_table(stage, meanwhile):
     job.signal(signal.SIGTERM)
     job.wait()
     if meanwhile == "retired":
-        stage.wait(lambda: stage.collectd.value("mltrain-runs/count-runs_retired"), "its retirement")
+        stage.wait(lambda: stage.collectd.value("mltrain-runs/count-runs_retired"), "retirement")
     if meanwhile == "down":
         stage.collectd.stop()
     stage.launch("--logger=seeded")
