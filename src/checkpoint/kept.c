@@ -37,7 +37,9 @@ static void count_save(struct mlt_checkpoints *set,
   bool has_steps = step != MLT_NO_STEP && set->saved_step != MLT_NO_STEP;
   bool is_another_save =
       has_steps ? step != set->saved_step : interval_s > SAME_MOMENT_S;
-  if (interval_s > 0 && isfinite(interval_s) && is_another_save)
+  bool is_copy =
+      interval_s < MLT_ONE_COPY_S && !checkpoint->info.is_time_stated;
+  if (interval_s > 0 && isfinite(interval_s) && is_another_save && !is_copy)
     add_interval(set, interval_s,
                  has_steps ? (double)step - (double)set->saved_step : 0);
   set->saved_time = time;

@@ -140,8 +140,9 @@ struct mlt_checkpoint_info {
   int64_t step, row_step;
   double time;
   uint64_t bytes;
-  bool is_alias;    /* no checkpoint of its own if another has its step */
-  bool is_doubtful; /* while partial, it may be no checkpoint at all */
+  bool is_time_stated; /* in a file, so that a copy keeps it */
+  bool is_alias;       /* no checkpoint of its own if another has its step */
+  bool is_doubtful;    /* while partial, it may be no checkpoint at all */
   const struct mlt_metric *metrics;
   size_t metric_count;
   struct mlt_preference best;

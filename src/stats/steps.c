@@ -4,9 +4,6 @@
 
 /* A first point that is later still is on another clock than the header. */
 enum { LONGEST_FIRST_WAIT_S = 86400 };
-/* Files that are dated this close together were copied, and tell no step time.
- */
-#define ONE_COPY_S 0.05
 
 double mlt_steps_seconds_each(const struct mlt_steps *steps) {
   float pace[MLT_PACE_STEPS];
@@ -177,7 +174,7 @@ void mlt_steps_date(struct mlt_steps *steps,
                     const struct mlt_steps_settings *settings, double time) {
   if (!steps->has_no_times || steps->step == steps->dated_step)
     return;
-  if (steps->dated_step != MLT_NO_STEP && time - steps->time >= ONE_COPY_S)
+  if (steps->dated_step != MLT_NO_STEP && time - steps->time >= MLT_ONE_COPY_S)
     time_steps(steps, settings, (double)steps->step - (double)steps->dated_step,
                time - steps->time, NAN);
   if (isnan(steps->first_time))

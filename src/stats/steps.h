@@ -27,6 +27,8 @@ struct mlt_steps_settings {
 };
 
 enum { MLT_PACE_STEPS = 9 };
+/* Files that are dated this close together were copied, and tell no pace. */
+#define MLT_ONE_COPY_S 0.05
 
 /* All zeros has seen nothing. */
 struct mlt_steps {

@@ -449,6 +449,18 @@ def test_a_copied_run_has_no_step_time(runs, export):
     assert export(runs).runs["."]["step_time"] is None
 
 
+@pytest.mark.parametrize("apart_s, intervals", [(0.001, []), (60, ["N:60"])])
+def test_a_copied_run_has_no_interval_between_saves(runs, mltrain, apart_s, intervals):
+    for number in 1, 2:
+        saved = runs / f"checkpoint-{number}"
+        write(saved / "model.safetensors", "weights")
+        write(saved / "trainer_state.json", trainer_state(number, [{"step": number, "loss": 1}]))
+        for path in *saved.iterdir(), saved:
+            os.utime(path, (1798266000 + number * apart_s,) * 2)
+    values = mltrain("values", runs).stdout.splitlines()
+    assert [line.split()[-1] for line in values if "/duration-interval " in line] == intervals
+
+
 @pytest.mark.parametrize("name, step_key", [("result.json", "training_iteration"),
                                             ("metrics.jsonl", "step")])
 def test_rows_that_each_hold_a_config_of_5_mb_are_read(runs, export, name, step_key):

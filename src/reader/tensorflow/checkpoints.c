@@ -68,6 +68,11 @@ static int add_prefix(struct state *state, struct mlt_str quoted) {
                                  &prefix->info.path);
 }
 
+static void set_time(struct mlt_checkpoint_info *info, double time) {
+  info->time = time;
+  info->is_time_stated = true;
+}
+
 static int parse(struct state *state, struct mlt_str text) {
   struct mlt_str newest = {0};
   while (text.len) {
@@ -86,7 +91,7 @@ static int parse(struct state *state, struct mlt_str text) {
     else if (mlt_str_is(key, "all_model_checkpoint_timestamps") &&
              state->timestamps < state->prefixes.len &&
              mlt_str_number(value, &time) && isfinite(time))
-      state->prefixes.at[state->timestamps++].info.time = time;
+      set_time(&state->prefixes.at[state->timestamps++].info, time);
     if (status == -EBADMSG)
       state->has_bad_line = true;
     else if (status < 0)
