@@ -28,7 +28,8 @@ class Node(Collectd):
         lines = [f"{name} {value}" if isinstance(value, (int, float)) else f'{name} "{value}"'
                  for name, value in {"Interval": 0.5, **options}.items()]
         super().__init__(directory, watch(self.runs, QUICK_STALL)
-                         + block("Alertmanager", url, *lines), host=host)
+                         + block("Alertmanager", url, *lines), host=host,
+                         environment={"ASAN_OPTIONS": "detect_leaks=0"})  # PUTNOTIF leaks
 
     def notify(self, run, severity, **fields):
         # The socket opens before the plugin has started.
