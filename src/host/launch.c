@@ -2,6 +2,7 @@
 #include "host/launch.h"
 
 #include "host/mounts.h"
+#include "host/writers.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +11,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-enum { MAX_LEVELS_BELOW_MEMBER = 4 };
+enum { MAX_LEVELS_BELOW_MEMBER = 4, FIRST_FILE_OF_TEE = STDERR_FILENO + 1 };
 
 struct output_request {
   struct mlt_process process;
@@ -45,18 +46,26 @@ static int read_output(const struct mlt_procfs *proc, void *data) {
   return mlt_location_path(proc, 0, &descriptor.location, request->path);
 }
 
+static void take_output(struct mlt_host *host, struct mlt_member *member,
+                        int stream, const struct mlt_process *holder, int fd) {
+  struct output_request request = {.process = *holder, .fd = fd};
+  if (mlt_host_call_on(host, MLT_HAZARD_OUTPUT, holder->status.pid, read_output,
+                       &request, sizeof request) != 0)
+    return;
+  member->outputs[stream].path = mlt_str_dup(mlt_str(request.path));
+  member->outputs[stream].device = request.device;
+  member->outputs[stream].inode = request.inode;
+}
+
 static void find_outputs(struct mlt_host *host, struct mlt_member *member,
                          const struct mlt_process *process) {
-  for (int i = 0; i < 2; i++) {
-    struct output_request request = {.process = *process,
-                                     .fd = STDOUT_FILENO + i};
-    if (mlt_host_call_on(host, MLT_HAZARD_OUTPUT, member->id.pid, read_output,
-                         &request, sizeof request) != 0)
-      continue;
-    member->outputs[i].path = mlt_str_dup(mlt_str(request.path));
-    member->outputs[i].device = request.device;
-    member->outputs[i].inode = request.inode;
-  }
+  for (int stream = 0; stream < 2; stream++)
+    take_output(host, member, stream, process, STDOUT_FILENO + stream);
+  /* The file of its `tee` stands in for a stream that is no file. */
+  int stream = member->outputs[0].path ? 1 : 0;
+  struct mlt_process tee;
+  if (!member->outputs[stream].path && mlt_find_tee(host, process, &tee))
+    take_output(host, member, stream, &tee, FIRST_FILE_OF_TEE);
 }
 
 static void release(struct mlt_member *member, struct mlt_exits *exits) {

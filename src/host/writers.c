@@ -328,6 +328,39 @@ static void look_behind_tee(struct mlt_host *host,
     search->process = feeders.last;
 }
 
+static bool is_tee_of(struct mlt_host *host,
+                      const struct mlt_census_entry *entry,
+                      const struct mlt_process *job, struct mlt_process *tee) {
+  if (strcmp(entry->status.name, "tee") != 0 ||
+      entry->status.uids[0] != job->status.uids[0])
+    return false;
+  char pipe[64];
+  if (mlt_proc_link(&host->proc, entry->pid, "fd/0", pipe, sizeof pipe) <= 0 ||
+      !prints_into(&host->proc, job->status.pid, pipe) ||
+      mlt_host_process(host, entry->pid, tee) != 0)
+    return false;
+  struct mlt_writer_search search = {.process = *tee};
+  look_behind_tee(host, &search);
+  return search.process.status.pid == job->status.pid;
+}
+
+bool mlt_find_tee(struct mlt_host *host, const struct mlt_process *job,
+                  struct mlt_process *tee) {
+  int64_t above = job->status.parent;
+  for (int level = 0; level < MAX_LEVELS_BESIDE_TEE; level++) {
+    const struct mlt_census_entry *parent =
+        mlt_census_find(&host->census, above);
+    if (!parent)
+      return false;
+    for (const struct mlt_census_entry *child = parent->first_child; child;
+         child = child->next_sibling)
+      if (is_tee_of(host, child, job, tee))
+        return true;
+    above = parent->status.parent;
+  }
+  return false;
+}
+
 void mlt_judge_writer(struct mlt_host *host, struct mlt_writer_search *search,
                       int64_t pid) {
   int error = mlt_host_process(host, pid, &search->process);

@@ -38,6 +38,10 @@ void mlt_find_by_descriptors(struct mlt_host *host,
 void mlt_judge_writer(struct mlt_host *host, struct mlt_writer_search *search,
                       int64_t pid);
 
+/* Finds a `tee` that copies the output of this job, and of no other. */
+bool mlt_find_tee(struct mlt_host *host, const struct mlt_process *job,
+                  struct mlt_process *tee);
+
 /* After mlt_find_by_name: whether the name is this host's, and no process here
  * can be the one that it means. */
 bool mlt_named_is_gone(const struct mlt_writer_search *search);

@@ -34,9 +34,8 @@ class Python:
     """A real Python process whose stdout and stderr are a file."""
 
     def __init__(self, cleanup, output, **environment):
-        output.parent.mkdir(parents=True, exist_ok=True)
         self.done, told = os.pipe()
-        with open(output, "a") as stream:
+        with self.open_output(cleanup, output) as stream:
             self.process = cleanup.enter_context(subprocess.Popen(
                 [sys.executable, "-u", "-c", OBEDIENT, str(told)], stdin=subprocess.PIPE,
                 stdout=stream, stderr=stream, pass_fds=[told], env={**os.environ, **environment}))
@@ -45,6 +44,10 @@ class Python:
         cleanup.callback(self.process.kill)
         self.pid = self.process.pid
 
+    def open_output(self, cleanup, path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return open(path, "a")
+
     def run(self, code):
         self.process.stdin.write(code.encode() + b"\n")
         self.process.stdin.flush()
@@ -52,6 +55,22 @@ class Python:
 
     def say(self, text):
         self.run(f"print({text!r}, end='')")
+
+
+def start_tee(cleanup, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    tee = cleanup.enter_context(subprocess.Popen(
+        ["tee", path], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL))
+    cleanup.callback(tee.kill)
+    wait_for(path.exists)
+    return tee
+
+
+class PythonIntoTee(Python):
+    """Its output is a running `tee`."""
+
+    def open_output(self, cleanup, tee):
+        return open(os.dup(tee.stdin.fileno()), "w")
 
 
 @pytest.fixture
@@ -86,6 +105,32 @@ def test_a_crash_is_told_once_with_its_line_wherever_the_output_lies(
         daemon.wait_polls()
     assert alert.run == "job" and "KeyError" in alert.message and "<string>:" in alert.message
     assert len(daemon.alerts()) == 1
+
+
+@pytest.mark.parametrize("place", ["runs/train.log", "runs/logs/a.out", "elsewhere/out.txt"])
+def test_a_crash_behind_tee_is_told_once_with_its_line(watching, cleanup, runs, place):
+    daemon = watching()
+    process = PythonIntoTee(cleanup, start_tee(cleanup, runs.parent / place))
+    process.say(STEPS)
+    start_training(daemon, runs / "job", process)
+    process.run("{}['shard']")
+    alert = daemon.wait_alert("failed", "FAILURE")
+    daemon.wait_polls()
+    assert alert.run == "job" and "KeyError" in alert.message
+    assert len(daemon.alerts("failed")) == 1
+
+
+def test_steps_in_a_shared_tee_hide_no_hang(watching, cleanup, runs):
+    daemon = watching(block("Alert", "stall", "After 0.5"))
+    tee = start_tee(cleanup, runs / "logs/sweep.log")
+    hanging, other = PythonIntoTee(cleanup, tee), PythonIntoTee(cleanup, tee)
+    EventFile(runs / "job", hanging).log(1, loss=1)
+    steps = iter(range(1, 10**6))
+
+    def has_paged():
+        other.say(f"step {next(steps)} | loss 0.5\n")
+        return alerts_of(daemon, "stall", "job")
+    wait_for(has_paged)
 
 
 def test_a_traceback_that_the_job_survives_pages_nobody(watching, cleanup, runs):
