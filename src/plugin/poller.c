@@ -205,15 +205,17 @@ bool mlt_poller_has_work(const struct mlt_poller *poller) {
  * over. */
 void mlt_poller_work(struct mlt_poller *poller) {
   beat(poller);
-  poller->is_points_turn = !poller->is_points_turn;
   bool has_other_work = has_values(poller) || poller->has_backlog;
   /* A round goes first, unless the writers are so slow that it would never end.
    */
   bool is_round_fresh =
       has_values(poller) &&
       mlt_mono() - poller->round.began < poller->options->config.interval_s;
-  if (poller->has_points && !is_round_fresh &&
-      (poller->is_points_turn || !has_other_work)) {
+  bool sends_points = poller->has_points && !is_round_fresh &&
+                      (poller->is_points_turn || !has_other_work);
+  /* The points keep their turn until they have had it. */
+  poller->is_points_turn = !sends_points;
+  if (sends_points) {
     poller->sender.values_per_s = poller->services->max_values_per_s;
     poller->has_points = mlt_engine_deliver(poller->engine, mlt_now());
   } else if (has_values(poller)) {
