@@ -65,7 +65,12 @@ def test_sigkill_within_a_backlog_loses_nothing(collectd, runs):
 def test_sigkill_does_not_repeat_what_had_been_saved(collectd, runs):
     log = Log(runs / "a")
     daemon = collect_all(collectd, runs)
-    wait_for(lambda: state_of(daemon).exists() and marks(state_of(daemon)), "a saved mark")
+    last_record = len(log.whole([1, 2]))
+
+    def has_saved_all():
+        saved = marks(state_of(daemon)) if state_of(daemon).exists() else []
+        return any(mark["position"] > last_record for mark in saved)
+    wait_for(has_saved_all, "a saved mark")
     daemon.kill()
     log.add(4)
     daemon.start()

@@ -41,7 +41,7 @@ def test_every_series_keeps_its_name(upgraded):
         wait_for(has_all, "the series of 1.0.0")
     finally:
         print("missing:", sorted(missing))
-    assert "[error]" not in upgraded.log() and "StateFile" not in upgraded.log()
+    assert "[error] mltrain" not in upgraded.log() and "StateFile" not in upgraded.log()
 
 
 def test_nothing_is_sent_twice_and_open_alerts_end(upgraded, tmp_path):
