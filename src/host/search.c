@@ -60,10 +60,10 @@ static void clear_file(struct mlt_tracked_file *file) {
 static bool renew_file(struct mlt_service *service,
                        struct mlt_process_watch *watch, size_t index,
                        double now) {
-  struct mlt_process_file facts;
-  if (index > watch->files.len || !MLT_RESERVE(watch->files, 1) ||
-      !mlt_process_file_copy(&facts, &watch->told.at[index].facts))
+  if (index > watch->files.len || !MLT_RESERVE(watch->files, 1))
     return false;
+  struct mlt_process_file *told = &watch->told.at[index].facts, facts = *told;
+  told->path = told->host = NULL;
   struct mlt_tracked_file *file = &watch->files.at[index];
   if (index == watch->files.len) {
     watch->files.len++;

@@ -55,8 +55,9 @@ static struct mlt_process_watch *open_watch(void *self, const char *directory,
 
 static struct mlt_told_file *find_file(const struct mlt_process_watch *watch,
                                        const char *path) {
+  uint64_t path_hash = mlt_hash_text(MLT_HASH_START, path);
   for (size_t i = 0; i < watch->told.len; i++)
-    if (strcmp(watch->told.at[i].facts.path, path) == 0)
+    if (watch->told.at[i].path_hash == path_hash)
       return &watch->told.at[i];
   return NULL;
 }
@@ -100,7 +101,10 @@ static bool note_file(struct mlt_service *service,
     mlt_process_file_clear(&told->facts);
   else
     told = &watch->told.at[watch->told.len++];
-  *told = (struct mlt_told_file){.facts = facts, .is_new = true};
+  *told = (struct mlt_told_file){.path_hash =
+                                     mlt_hash_text(MLT_HASH_START, file->path),
+                                 .facts = facts,
+                                 .is_new = true};
   watch->clues++;
   watch->has_news = true;
   eventfd_write(service->wake, 1);

@@ -9,8 +9,10 @@
 
 /* A file as the caller told of it. */
 struct mlt_told_file {
-  struct mlt_process_file facts; /* it owns `path` and `host` */
-  bool is_new, has_grown;        /* since the tracker took it */
+  uint64_t path_hash;
+  /* It owns `path` and `host`, until the tracker takes them. */
+  struct mlt_process_file facts;
+  bool is_new, has_grown; /* since the tracker took it */
   double grew_at;
 };
 

@@ -6,7 +6,10 @@
 struct mlt_job *mlt_job_create(struct mlt_jobs *jobs,
                                const struct mlt_job_info *info) {
   const struct mlt_config *config = jobs->context->config;
-  struct mlt_job *job = calloc(1, sizeof *job + strlen(info->path) + 1);
+  char name[MLT_NAME_SIZE];
+  mlt_run_name(name, config, info->path);
+  struct mlt_job *job =
+      calloc(1, sizeof *job + strlen(info->path) + 1 + strlen(name) + 1);
   if (!job)
     return NULL;
   job->jobs = jobs;
@@ -22,8 +25,7 @@ struct mlt_job *mlt_job_create(struct mlt_jobs *jobs,
   job->was_retired = info->was_retired;
   job->last_watched = info->last_watched;
   job->visible_since = info->visible_since;
-  stpcpy(job->path, info->path);
-  mlt_run_name(job->name, config, info->path);
+  job->name = memcpy(stpcpy(job->path, info->path) + 1, name, strlen(name) + 1);
   return job;
 }
 

@@ -82,7 +82,7 @@ struct mlt_run {
   struct mlt_spike *spike; /* once it has a loss */
   struct mlt_run_summary summary;
   const char *path_in_job;
-  char name[MLT_NAME_SIZE];
+  const char *name; /* it follows the path */
   char path[];
 };
 
@@ -127,7 +127,7 @@ struct mlt_job {
   double last_watched, visible_since, watch_clock;
   uint64_t restarts; /* as of the last summary */
   struct mlt_summary summary;
-  char name[MLT_NAME_SIZE];
+  const char *name; /* it follows the path */
   char path[];
 };
 

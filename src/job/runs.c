@@ -24,20 +24,21 @@ static const char *path_within(const char *path, const char *directory) {
 
 static struct mlt_run *create_run(struct mlt_job *job, const char *path,
                                   bool is_attempt) {
-  struct mlt_run *run = calloc(1, sizeof *run + strlen(path) + 1);
+  char own_name[MLT_NAME_SIZE];
+  bool has_own_name = *path_within(path, job->path);
+  if (has_own_name)
+    mlt_run_name(own_name, job->context->config, path);
+  const char *name = has_own_name ? own_name : job->name;
+  struct mlt_run *run =
+      calloc(1, sizeof *run + strlen(path) + 1 + strlen(name) + 1);
   if (!run)
     return NULL;
   run->job = job;
   run->profile_s = NAN;
-  stpcpy(run->path, path);
+  run->name = memcpy(stpcpy(run->path, path) + 1, name, strlen(name) + 1);
   run->path_in_job = path_within(run->path, job->path);
-  if (*run->path_in_job) {
-    mlt_run_name(run->name, job->context->config, path);
-    run->is_evaluation =
-        !is_attempt && mlt_tag_is_evaluation(mlt_str_base(mlt_str(path)).at);
-  } else {
-    memcpy(run->name, job->name, sizeof run->name);
-  }
+  run->is_evaluation = has_own_name && !is_attempt &&
+                       mlt_tag_is_evaluation(mlt_str_base(mlt_str(path)).at);
   run->steps = steps_for(job, is_attempt);
   if (run->steps) {
     HASH_ADD_KEYPTR(hh, job->runs, run->path, strlen(path), run);

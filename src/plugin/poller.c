@@ -119,13 +119,6 @@ static void check_alerts(struct mlt_poller *poller) {
     mlt_saver_save_poll(&poller->saver, poller->engine);
 }
 
-static size_t live_runs(const struct mlt_poller *poller) {
-  size_t runs = 0;
-  for (size_t state = 0; state < MLT_JOB_STATES; state++)
-    runs += poller->health.runs[state];
-  return runs;
-}
-
 static void begin_round(struct mlt_poller *poller, double poll_s) {
   double interval_s = poller->options->config.interval_s;
   struct mlt_round *last = &poller->round;
@@ -133,7 +126,7 @@ static void begin_round(struct mlt_poller *poller, double poll_s) {
   if (last->is_going || poller->outbox.gauges.len ||
       mlt_mono() - last->began < interval_s / 2)
     return;
-  size_t runs = live_runs(poller);
+  size_t runs = mlt_health_live_runs(&poller->health);
   size_t new_runs = runs > last->runs ? runs - last->runs : 0;
   size_t expected = last->gauges + new_runs * GAUGES_PER_RUN;
   /* A round must fit its interval, whatever the rate that was asked for. */
@@ -178,7 +171,8 @@ void mlt_poller_poll(struct mlt_poller *poller) {
   poller->has_points = poller->options->config.all_points;
   begin_round(poller, mlt_mono() - began);
   if (proceed(poller))
-    mlt_heap_note(&poller->heap, live_runs(poller) + poller->health.loading);
+    mlt_heap_note(&poller->heap, mlt_health_live_runs(&poller->health) +
+                                     poller->health.loading);
   /* Even when polls overrun, values get their share of the time. */
   poller->sender.holds_until = mlt_mono() + share_s;
 }

@@ -246,6 +246,9 @@ static struct poll *copy_poll(const struct mlt_config *config,
       .elsewhere = (double)health->elsewhere,
       .hidden = (double)health->hidden};
   poll->texts = mlt_arena_create(SIZE_MAX);
+  /* Growing it by steps in every poll would leave holes in the heap. */
+  poll->lacks_memory =
+      !MLT_RESERVE(poll->row.jobs, mlt_health_live_runs(health));
   if (poll->texts)
     mlt_engine_each_job(engine, add_job, poll);
   if (poll->texts && !poll->lacks_memory)

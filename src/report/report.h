@@ -16,6 +16,14 @@ struct mlt_health_figures {
   int root_error;           /* an errno, or 0 */
 };
 
+static inline size_t
+mlt_health_live_runs(const struct mlt_health_figures *health) {
+  size_t runs = 0;
+  for (size_t state = 0; state < MLT_JOB_STATES; state++)
+    runs += health->runs[state];
+  return runs;
+}
+
 /* job_series.c */
 void mlt_report_job(const struct mlt_context *context,
                     const struct mlt_summary *job);
