@@ -213,7 +213,8 @@ static bool build_graph(struct builder *builder, struct call_plan plan,
   bool built = graph->ops && intern(builder, &table, "none", &unknown);
   for (size_t i = 0; built && i < traceback->op_count; i++) {
     const struct mlt_graph_op *op = &traceback->ops[i];
-    if (i >= plan.ops && op != plan.named)
+    bool is_named = plan.named && op == plan.named;
+    if (i >= plan.ops && !is_named)
       continue;
     Mlt__LoggedOp *logged = build_op(builder, &table, op, plan.frames);
     graph->ops[graph->n_ops++] = logged;
