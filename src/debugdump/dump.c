@@ -1,4 +1,5 @@
 #include "debugdump/dump.h"
+#include "reader/reader.h"
 
 #include "reader/list.h"
 #include "reader/tfdebug/library.h"
@@ -14,7 +15,6 @@
 #define uthash_free(pointer, size) ((void)0)
 
 enum {
-  MAX_FILE_SETS = 1024,
   MAX_STACK_FRAMES = 512,
   MAX_CALLS = 4096,
   /* A Directory's dumps together get this many MaxDebugBytes. */
@@ -68,7 +68,7 @@ static struct mlt_file_set *set_of(struct mlt_dumps *dumps,
   HASH_FIND(hh, dumps->sets, record->file_set.at, record->file_set.len, entry);
   if (entry)
     return dumps->last_set = (struct mlt_file_set *)entry;
-  if (MLT_MAX(dumps->count, HASH_COUNT(dumps->sets)) >= MAX_FILE_SETS)
+  if (MLT_MAX(dumps->count, HASH_COUNT(dumps->sets)) >= MLT_MAX_FILE_SETS)
     return NULL;
   struct mlt_dump *dump =
       dump_of(dumps, record->type == MLT_DEBUG_RUN ? record->id : mlt_str(""));

@@ -33,6 +33,8 @@ static void on_file_removed(void *self, struct mlt_file *file) {
   struct mlt_dir_state *state = file->dir->state;
   if (state->slot)
     mlt_slot_forget_files(engine, state->slot);
+  if (file->dir->has_dropped_sets && file->reader->scope == MLT_SCOPE_FILE_SET)
+    state->has_lost_set = true;
   if (state->experiment == file->cursor)
     set_experiment(engine, state, NULL);
   mlt_cursor_free(engine, file->cursor);
@@ -53,6 +55,12 @@ static void on_dir_listed(void *self, struct mlt_dir *dir, bool was_emptied) {
   /* A directory that was emptied and filled again holds another run. */
   if (was_emptied && dir->state->slot)
     mlt_slot_unload(engine, dir->state->slot, NULL);
+  /* A job has room for a new set only once it is loaded without the oldest. */
+  if (dir->state && dir->state->has_lost_set) {
+    dir->state->has_lost_set = false;
+    if (dir->state->slot)
+      mlt_slot_unload(engine, dir->state->slot, NULL);
+  }
 }
 
 static void on_dir_leaving(void *self, struct mlt_dir *dir) {

@@ -46,6 +46,7 @@ struct mlt_dir_state {
   struct mlt_stream *history;     /* for files of MLT_SCOPE_SHARED_HISTORY */
   char *claimed_by;  /* of a log: the path of the job whose process writes it */
   bool stands_alone; /* of a log: it has steps, and no job is known to own it */
+  bool has_lost_set; /* of files, in the listing that is going on */
   struct mlt_file_cursor *experiment; /* the newest file that tells of trials */
   struct mlt_dir_state *prev, *next;  /* among those with an experiment */
 };

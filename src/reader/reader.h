@@ -62,6 +62,9 @@ enum mlt_scope {
    */
   MLT_SCOPE_FILE_SET,
 };
+/* Of one run. The names of a set differ only after their last dot, and those of
+ * a newer set sort later. */
+enum { MLT_MAX_FILE_SETS = 1024 };
 
 struct mlt_reader {
   const char *name; /* for people */

@@ -1,4 +1,4 @@
-/* Decides what gives way at MaxRuns and at MaxFiles. */
+/* Decides what gives way at MaxRuns, at MaxFiles, and among sets of files. */
 #include "scan/private.h"
 
 #include <errno.h>
@@ -113,4 +113,31 @@ int mlt_listing_limit_files(struct mlt_tree *tree, const struct mlt_dir *dir,
     if (!is_checkpoint(&candidates[i]))
       listing->limit = MLT_EFILES;
   return 0;
+}
+
+static bool is_of_same_set(const char *a, const char *b) {
+  size_t len = (size_t)(strrchr(a, '.') - a);
+  return strncmp(a, b, len) == 0 && strrchr(b, '.') == b + len;
+}
+
+void mlt_listing_limit_file_sets(struct mlt_tree *tree, struct mlt_dir *dir,
+                                 mlt_found_list *files) {
+  size_t sets = 0, first_kept = files->len;
+  const char *newer = NULL;
+  for (size_t i = files->len; i-- > 0;) {
+    struct mlt_found file = files->at[i];
+    bool is_in_set = file.choice.reader->scope == MLT_SCOPE_FILE_SET;
+    if (is_in_set && (!newer || !is_of_same_set(file.name, newer))) {
+      newer = file.name;
+      sets++;
+    }
+    if (!is_in_set || sets <= MLT_MAX_FILE_SETS)
+      files->at[--first_kept] = file;
+  }
+  if (!first_kept)
+    return;
+  files->at += first_kept;
+  files->len -= first_kept;
+  mlt_drop(tree->context, &dir->has_dropped_sets, dir->path,
+           "more than 1024 sets of debugger files; the oldest are left out");
 }

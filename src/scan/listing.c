@@ -313,6 +313,7 @@ int64_t mlt_dir_list(struct mlt_tree *tree, struct mlt_dir *dir,
   forget_unlisted(&lister);
   if (is_partial)
     listing->limit = MLT_EENTRIES;
+  mlt_listing_limit_file_sets(tree, dir, &listing->files);
   status = mlt_listing_limit_files(tree, dir, listing);
   return status < 0 ? status : (int64_t)lister.entry_count;
 }

@@ -74,6 +74,9 @@ void mlt_dir_set_error(struct mlt_tree *tree, struct mlt_dir *dir, int status);
  * Returns 0 or a negative errno. */
 int mlt_listing_limit_files(struct mlt_tree *tree, const struct mlt_dir *dir,
                             struct mlt_listing *listing);
+/* Leaves the newest MLT_MAX_FILE_SETS sets of files. */
+void mlt_listing_limit_file_sets(struct mlt_tree *tree, struct mlt_dir *dir,
+                                 mlt_found_list *files);
 
 /* listing.c. Returns the number of entries, or a negative errno. */
 int64_t mlt_dir_list(struct mlt_tree *tree, struct mlt_dir *dir,

@@ -40,8 +40,9 @@ struct mlt_dir {
   bool is_outside; /* a log with an absolute path, which is a job's output */
   bool is_run;     /* it has a file of metrics or of status */
   bool has_checkpoints;
-  bool has_original;    /* a file whose reader supersedes another */
-  bool has_had_history; /* a file of MLT_SCOPE_SHARED_HISTORY */
+  bool has_original;     /* a file whose reader supersedes another */
+  bool has_had_history;  /* a file of MLT_SCOPE_SHARED_HISTORY */
+  bool has_dropped_sets; /* of files, at MLT_MAX_FILE_SETS */
   bool has_live_below;
   bool was_hidden; /* in the last scan, so what we find in it may be old */
   int error;       /* why it cannot be listed, or not in full */

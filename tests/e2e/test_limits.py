@@ -287,6 +287,21 @@ def debug_event(number, *fields):
     return record(field(1, 1.0) + field(number, b"".join(fields)))
 
 
+def test_the_oldest_sets_of_debugger_files_give_way(collectd, runs):
+    def write_set(number, executions):
+        name = runs / f"job/tfdbg_events.{1798000000 + number}.host"
+        Path(f"{name}.metadata").write_bytes(debug_event(3, field(3, f"run{number}")))
+        Path(f"{name}.execution").write_bytes(debug_event(9, field(1, "Add")) * executions)
+    (runs / "job").mkdir()
+    for number in range(1025):
+        write_set(number, 500 if number == 1024 else 1)
+    daemon = collectd(watch(runs), interval=0.5)
+    daemon.wait_value("mltrain_debug-job/count-executions", 1023 + 500)
+    write_set(1025, 2000)
+    daemon.wait_value("mltrain_debug-job/count-executions", 1022 + 500 + 2000)
+    assert daemon.log().count("the oldest are left out") == 1
+
+
 def test_ops_that_each_have_a_graph_stay_within_max_debug_bytes(collectd, runs):
     daemon = collectd(watch(runs, f"MaxDebugBytes {8 * MB}"), interval=0.2)
     daemon.wait_value("mltrain-runs/count-drops", 0)
