@@ -79,8 +79,7 @@ void mlt_job_note_launch(struct mlt_job *job) {
 
 void mlt_job_count_relaunch(struct mlt_job *job) {
   const struct mlt_launch_facts *launch = job->answer.launch;
-  const struct mlt_input *stepping =
-      job->main_run ? job->main_run->step_input : NULL;
+  const struct mlt_input *stepping = mlt_job_step_input(job);
   /* A file that names its writer shows each launch by itself. */
   if (launch->number < 2 || !stepping || stepping->host[0] || stepping->pid)
     return;

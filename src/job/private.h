@@ -148,6 +148,12 @@ mlt_job_step_tag(const struct mlt_job *job) {
   return job->main_run ? job->main_run->step_tag : NULL;
 }
 
+/* The file that last moved its step, or NULL. */
+static inline const struct mlt_input *
+mlt_job_step_input(const struct mlt_job *job) {
+  return job->main_run ? job->main_run->step_input : NULL;
+}
+
 /* It has logged more than a single evaluation. */
 static inline bool mlt_job_has_taken_steps(const struct mlt_job *job) {
   const struct mlt_series *step_tag = mlt_job_step_tag(job);

@@ -105,8 +105,7 @@ static void take_ending(struct mlt_job *job) {
 void mlt_job_summarize_exit(struct mlt_job *job) {
   struct mlt_summary *summary = &job->summary;
   const struct mlt_time *exited = &job->exit.time;
-  const struct mlt_input *stepping =
-      job->main_run ? job->main_run->step_input : NULL;
+  const struct mlt_input *stepping = mlt_job_step_input(job);
   if (!mlt_process_has_failed(&job->exit) || !stepping ||
       stepping->modified <= exited->wall) {
     summary->step_before_exit = summary->step;

@@ -87,8 +87,7 @@ bool mlt_job_trains_elsewhere(const struct mlt_job *job) {
 /* The process that writes the steps, or else the latest to have named itself.
  * A process that opened a file after the last step may have taken over. */
 const struct mlt_input *mlt_job_find_writer(const struct mlt_job *job) {
-  const struct mlt_input *stepping =
-      job->main_run ? job->main_run->step_input : NULL;
+  const struct mlt_input *stepping = mlt_job_step_input(job);
   const struct mlt_input *latest = NULL, *latest_with_pid = NULL;
   MLT_EACH_INPUT (input, job) {
     if (input->host[0] && (!latest || input->since > latest->since))
