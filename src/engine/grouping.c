@@ -52,15 +52,14 @@ static void on_dir_listed(void *self, struct mlt_dir *dir, bool was_emptied) {
     if (file->reader->purpose == MLT_PURPOSE_EXPERIMENT)
       set_experiment(engine, dir->state, file->cursor);
   }
-  /* A directory that was emptied and filled again holds another run. */
-  if (was_emptied && dir->state->slot)
-    mlt_slot_unload(engine, dir->state->slot, NULL);
-  /* A job has room for a new set only once it is loaded without the oldest. */
-  if (dir->state && dir->state->has_lost_set) {
-    dir->state->has_lost_set = false;
-    if (dir->state->slot)
-      mlt_slot_unload(engine, dir->state->slot, NULL);
-  }
+  struct mlt_dir_state *state = dir->state;
+  if (!state)
+    return;
+  /* A directory that was emptied and filled again holds another run. And a job
+   * has room for a new set only once it is loaded without the oldest. */
+  if ((was_emptied || state->has_lost_set) && state->slot)
+    mlt_slot_unload(engine, state->slot, NULL);
+  state->has_lost_set = false;
 }
 
 static void on_dir_leaving(void *self, struct mlt_dir *dir) {

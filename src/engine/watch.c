@@ -135,10 +135,12 @@ static void give_way_if_empty(struct mlt_engine *engine,
                               struct mlt_job_slot *slot) {
   if (engine->tree.poll >= engine->crowded_until || !slot->summary ||
       slot->summary->has_begun || mlt_alert_set_has_open(&slot->alerts) ||
-      2 * engine->loaded <= engine->context.config->max.runs ||
-      tailed_bytes(slot) < 0)
+      2 * engine->loaded <= engine->context.config->max.runs)
     return;
-  slot->empty_bytes = tailed_bytes(slot);
+  int64_t bytes = tailed_bytes(slot);
+  if (bytes < 0)
+    return;
+  slot->empty_bytes = bytes;
   mlt_slot_unload(engine, slot, NULL);
 }
 

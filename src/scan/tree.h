@@ -93,7 +93,7 @@ struct mlt_tree {
   struct mlt_root root;
   char *root_path;
   struct mlt_dir *top; /* NULL until the root has been seen */
-  /* Its children are such logs, in any order; or NULL. */
+  /* Its children are such logs, sorted by path; or NULL. */
   struct mlt_dir *outside;
   uint32_t poll; /* counts the scans */
   int root_error;
@@ -147,7 +147,7 @@ struct mlt_dir *mlt_tree_outside_log(const struct mlt_tree *tree,
 struct mlt_dir *mlt_tree_add_outside_log(struct mlt_tree *tree,
                                          const char *path, uint64_t identity,
                                          uint32_t owner);
-/* The last one takes its place. */
+/* Those after it move up. */
 void mlt_tree_remove_outside_log(struct mlt_tree *tree, size_t index);
 /* mlt_root_open_file and mlt_root_stat, for a file inside the root or outside.
  */
