@@ -602,22 +602,24 @@ def slurm_job(stage, *arguments):
     return job, notice
 
 
+def told_to_stop(stage, cause, *flags):
+    """A job that has had Slurm's notice, and its SIGTERM."""
+    stage.watch(SHORT_STALL)
+    job, notice = slurm_job(stage, *flags)
+    notice(cause)
+    job.signal(signal.SIGTERM)
+    return job
+
+
 @healthy("Slurm cancels it", HOST, "")
 @healthy("Slurm preempts it", HOST, " DUE TO PREEMPTION")
 def slurm_stops(stage, cause):
-    stage.watch(SHORT_STALL)
-    job, notice = slurm_job(stage)
-    notice(cause)
-    job.signal(signal.SIGTERM)
-    ends_quietly(stage, job, "stopped")
+    ends_quietly(stage, told_to_stop(stage, cause), "stopped")
 
 
 @healthy("Out of time in Slurm, it ignores SIGTERM and is killed")
 def slurm_kills(stage):
-    stage.watch(SHORT_STALL)
-    job, notice = slurm_job(stage, "--ignores-sigterm")
-    notice(" DUE TO TIME LIMIT")
-    job.signal(signal.SIGTERM)
+    job = told_to_stop(stage, " DUE TO TIME LIMIT", "--ignores-sigterm")
     stage.wait_polls(2)
     job.signal(signal.SIGKILL)
     ends_quietly(stage, job, "stopped")
@@ -625,10 +627,7 @@ def slurm_kills(stage):
 
 @healthy("Slurm preempts it, and it trains on, then exits with 1")
 def winds_down(stage):
-    stage.watch(SHORT_STALL)
-    job, notice = slurm_job(stage, "--ignores-sigterm")
-    notice(" DUE TO PREEMPTION")
-    job.signal(signal.SIGTERM)
+    job = told_to_stop(stage, " DUE TO PREEMPTION", "--ignores-sigterm")
     stage.wait_progress(POLLS_PAST_STALL)
     job.order("give up")
     ends_quietly(stage, job, "stopped")
